@@ -1,0 +1,37 @@
+"""`csv`: text with a header line to a list of dicts, and back."""
+
+from __future__ import annotations
+
+import csv
+import io
+from typing import Any
+
+from ondatra.errors import OndatraError, suggest
+from ondatra.extract.delimited import check_delimiter, read_rows
+from ondatra.extract.script.modules import as_text, expect
+
+
+def decode(text: str, delimiter: str | None = None) -> list[dict[str, str | None]]:
+    expect("text", text, str)
+    return list(read_rows(text, delimiter))
+
+
+def encode(rows: list[dict[str, Any]], delimiter: str = ",", columns: list[str] | None = None) -> str:
+    expect("rows", rows, list)
+    for index, row in enumerate(rows):
+        expect(f"rows[{index}]", row, dict)
+    fields = dict.fromkeys(name for row in rows for name in row)
+    if columns is None:
+        columns = list(fields)
+    expect("columns", columns, list)
+    for name in columns:
+        if rows and name not in fields:
+            raise OndatraError(f"no row has the column `{name}`", suggest(name, fields))
+    if not columns:
+        return ""
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter=check_delimiter(delimiter))
+    writer.writerow(columns)
+    for row in rows:
+        writer.writerow("" if row.get(name) is None else as_text(name, row[name]) for name in columns)
+    return text.getvalue()

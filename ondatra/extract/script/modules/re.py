@@ -1,0 +1,61 @@
+"""`re`: Python's regular expressions. A match is a list: the whole text matched, then each group."""
+
+from __future__ import annotations
+
+import re
+
+from ondatra.errors import OndatraError
+from ondatra.extract.script.modules import expect
+
+
+def match(pattern: str, text: str) -> list[str | None] | None:
+    expect("text", text, str)
+    return _groups(_compile(pattern).match(text))
+
+
+def search(pattern: str, text: str) -> list[str | None] | None:
+    expect("text", text, str)
+    return _groups(_compile(pattern).search(text))
+
+
+def findall(pattern: str, text: str) -> list[str | list[str]]:
+    expect("text", text, str)
+    return [found if isinstance(found, str) else list(found) for found in _compile(pattern).findall(text)]
+
+
+def sub(pattern: str, replacement: str, text: str, count: int = 0) -> str:
+    expect("replacement", replacement, str)
+    expect("text", text, str)
+    expect("count", count, int)
+    try:
+        return _compile(pattern).sub(replacement, text, count)
+    except (re.error, IndexError) as error:
+        raise OndatraError(
+            f"invalid replacement `{replacement}`: {error}",
+            r"write a group as \1 or \g<name>, and a backslash as \\",
+        ) from None
+
+
+def split(pattern: str, text: str, maxsplit: int = 0) -> list[str | None]:
+    expect("text", text, str)
+    expect("maxsplit", maxsplit, int)
+    return _compile(pattern).split(text, maxsplit)
+
+
+def escape(text: str) -> str:
+    expect("text", text, str)
+    return re.escape(text)
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    expect("pattern", pattern, str)
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise OndatraError(
+            f"invalid regular expression `{pattern}`: {error}", "to match text literally, use re.escape"
+        ) from None
+
+
+def _groups(found: re.Match[str] | None) -> list[str | None] | None:
+    return [found[0], *found.groups()] if found else None
