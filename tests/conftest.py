@@ -1,0 +1,79 @@
+from contextlib import ExitStack, closing
+
+import pytest
+from support import ScratchProject, Server
+from support.certificates import Certificates
+from support.oauth_provider import OAuthProvider
+from support.open_meteo import OpenMeteo
+from support.project import ambient_variables
+from support.proxy import Proxy
+from support.real_servers import running_datasette, running_httpbin
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch):
+    for name in ambient_variables():
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def project(tmp_path):
+    with closing(ScratchProject(tmp_path / "project")) as project:
+        yield project
+
+
+@pytest.fixture(scope="session")
+def certificates(tmp_path_factory):
+    return Certificates(tmp_path_factory.mktemp("certificates"))
+
+
+@pytest.fixture
+def make_server(certificates):
+    with ExitStack() as servers:
+
+        def make_server(*, tls=False, mutual_tls=False, latency=0.0):
+            context = certificates.server_context(mutual=mutual_tls) if tls or mutual_tls else None
+            return servers.enter_context(Server(context, latency))
+
+        yield make_server
+
+
+@pytest.fixture
+def server(make_server):
+    return make_server()
+
+
+@pytest.fixture
+def proxy(certificates):
+    with Proxy(certificates) as proxy:
+        yield proxy
+
+
+@pytest.fixture
+def proxy_env(proxy, clean_environment, monkeypatch):
+    """Send this test's HTTPS through `proxy`, from this process and from those it starts."""
+    for name, value in proxy.env.items():
+        monkeypatch.setenv(name, value)
+    return proxy.env
+
+
+@pytest.fixture
+def open_meteo(proxy, proxy_env):
+    return OpenMeteo(proxy)
+
+
+@pytest.fixture
+def oauth(make_server):
+    return OAuthProvider(make_server())
+
+
+@pytest.fixture(scope="session")
+def datasette(tmp_path_factory):
+    with running_datasette(tmp_path_factory.mktemp("datasette")) as datasette:
+        yield datasette
+
+
+@pytest.fixture(scope="session")
+def httpbin(tmp_path_factory):
+    with running_httpbin(tmp_path_factory.mktemp("httpbin")) as httpbin:
+        yield httpbin
