@@ -1,0 +1,56 @@
+"""Put figures into docs/performance.md, between `<!-- bench:NAME -->` and `<!-- /bench:NAME -->`."""
+
+import os
+import platform
+import re
+from datetime import date
+from importlib import metadata
+from pathlib import Path
+
+import psutil
+import report
+from environments import PEER_ENVIRONMENT, ROOT
+
+PAGE = ROOT / "docs" / "performance.md"
+CHART = PAGE.with_suffix(".svg")
+SECTIONS = ("headline", "memory", "wide", "machine")
+OUR_PACKAGES = ("ondatra", "duckdb", "starlark-pyo3", "httpx", "msgspec")
+PEER_PACKAGES = ("dlt", "interloper-core", "dbt-core", "dbt-duckdb", "duckdb", "pyarrow", "pandas")
+
+
+def markers(name: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<=<!-- bench:{name} -->\n).*?(?=<!-- /bench:{name} -->)", re.DOTALL)
+
+
+def missing_markers() -> list[str]:
+    text = PAGE.read_text() if PAGE.exists() else ""
+    return [name for name in SECTIONS if not markers(name).search(text)]
+
+
+def processor() -> str:
+    details = Path("/proc/cpuinfo")
+    model = details.exists() and re.search(r"model name\s*: (.+)", details.read_text())
+    return model[1] if model else platform.machine()
+
+
+def machine() -> str:
+    site_packages = [str(path) for path in PEER_ENVIRONMENT.glob("lib/*/site-packages")]
+    peers = {package.name: package.version for package in metadata.distributions(path=site_packages)}
+    memory = psutil.virtual_memory().total / 2**30
+    return report.table(
+        ["Measured", date.today().isoformat()],
+        [
+            ["Hardware", f"{processor()}, {os.cpu_count()} cores, {memory:.0f} GiB"],
+            ["System", f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"],
+            ["Ours", ", ".join(f"{name} {metadata.version(name)}" for name in OUR_PACKAGES)],
+            ["Peers", ", ".join(f"{name} {peers[name]}" for name in PEER_PACKAGES)],
+        ],
+    )
+
+
+def rewrite(tables: dict[str, str]) -> None:
+    text = PAGE.read_text()
+    for name, table in (tables | {"machine": machine()}).items():
+        start, end = markers(name).search(text).span()
+        text = f"{text[:start]}\n{table}\n\n{text[end:]}"
+    PAGE.write_text(text)
