@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
+
+# Marks where text was cut, so that masking can find a secret that the cut ran through.
+CUT = "…"
 
 
 class OndatraError(Exception):
@@ -34,8 +37,16 @@ class OndatraError(Exception):
     def as_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("message", "hint", "file", "line", "detail")}
 
+    @classmethod
+    def from_dict(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(fields["message"], fields["hint"], file=fields["file"], line=fields["line"], detail=fields["detail"])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Errors cross between processes, and subclasses have constructors of their own.
+        return type(self).__new__, (type(self),), self.__dict__
+
     def __str__(self) -> str:
-        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        place = self.file and (f"{self.file}:{self.line}" if self.line else self.file)
         lines = [f"{place}: {self.message}" if place else self.message]
         lines += [f"  {line}" for line in (self.detail or "").splitlines()]
         if self.hint:
@@ -53,6 +64,35 @@ class ProjectErrors(ProjectError):
     def __init__(self, problems: list[OndatraError]) -> None:
         super().__init__("\n".join(map(str, problems)))
         self.problems = problems
+
+
+class UnavailableError(OndatraError):
+    """The network or the server is down or busy: the same request may work later."""
+
+
+class PagingError(OndatraError):
+    """The pages read do not add up, so none of them can be kept for a resume."""
+
+
+class StoppedError(OndatraError):
+    """The run was told to stop before this work was done."""
+
+    def __init__(self, message: str = "the run was stopped") -> None:
+        super().__init__(message)
+
+
+class InternalError(OndatraError):
+    """A fault of ours, told without a traceback unless `--debug` asks for it."""
+
+    traceback = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        from traceback import format_exception
+
+        internal = cls(f"internal error: {error!r}", "please report this, with the output of `--debug`")
+        internal.traceback = "".join(format_exception(error))
+        return internal
 
 
 class LimitError(OndatraError):
@@ -76,6 +116,14 @@ def suggest(name: str, known: Iterable[str], otherwise: str | None = None) -> st
     return otherwise or (f"choose from: {listed}" if names else "there are none to choose from")
 
 
-def excerpt(text: str, line: int) -> str | None:
+def shorten(text: str, length: int = 300) -> str:
+    return text if len(text) <= length else text[:length] + CUT
+
+
+def excerpt(text: str, line: int | None) -> str | None:
     lines = text.split("\n")
-    return f"{line} | {lines[line - 1].rstrip()[:200]}" if 0 < line <= len(lines) else None
+    return f"{line} | {shorten(lines[line - 1].rstrip())}" if line and line <= len(lines) else None
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

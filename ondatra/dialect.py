@@ -1,0 +1,99 @@
+"""The Starlark that scripts are written in, and its errors retold in the user's terms.
+
+The interpreter reports an error only as text. Files of ours have names in angle brackets,
+which is how their frames are told from the user's and left out.
+"""
+
+import posixpath
+import re
+from collections.abc import Mapping
+from itertools import groupby
+
+import starlark
+
+from ondatra.errors import OndatraError, excerpt
+
+_DIALECT = starlark.Dialect.extended()
+_DIALECT.enable_f_strings = True
+_DIALECT.enable_types = starlark.DialectTypes.DISABLE
+_DIALECT.enable_load_reexport = False
+
+_FRAME = re.compile(r"^  \* (?P<file>.+):(?P<line>\d+), in (?P<function>\S+)$", re.MULTILINE)
+_REPORT = re.compile(r"(?:^|\n)error: (?P<message>.*)\n *--> (?P<file>[^\n]+):(?P<line>\d+):\d+\n", re.DOTALL)
+_SHOWN_FRAMES = 8
+
+# What the interpreter says to a Python habit, and the Starlark way.
+_HABITS = {
+    r"keyword `while`": "Starlark has no `while`: take a `page` parameter and return the next page, "
+    "or write `for _ in range(1000):` with `break`",
+    r"keyword `(import|from)`": "`http`, `json`, `time` and the other modules need no import; "
+    'for your own code write `load("lib/file.star", "name")`',
+    r"keyword `(try|except|finally)`": "Starlark has no `try`: test first, as in `if not resp.ok:` "
+    'or `row.get("key")`; an error fails the model',
+    r"keyword `(raise|assert)`": 'write `fail("what went wrong")`',
+    r"keyword `is`": "write `x == None` or `x != None`",
+    r"keyword `yield`": "call `save.row(...)` for each row",
+    r"keyword `class`": "use a dict, or `struct(name=value)`",
+    r"keyword `(global|nonlocal)`": "return the value, or keep it in a dict or list that you change in place",
+    r"keyword `with`|Variable `open`": "scripts have no files; fetch with `http.get` or read with `query`",
+    r"keyword `del`": 'write `row.pop("key")`',
+    r"symbol '\*\*'": "write `math.pow(x, y)`",
+    r"unexpected keyword 'for'": "Starlark has no generators: put square brackets around it, `[x for x in xs]`",
+    r"Variable `set`": "Starlark has no `set`: use a dict, as in `{x: True for x in xs}`",
+    r"Variable `isinstance`": 'write `type(x) == "string"` (or "int", "float", "list", "dict")',
+    r"Variable `(requests|httpx)`": "write `http.get(url, params={...})`",
+    r"Variable `datetime`": "use the `time` module, as in `time.now()`",
+    r"Variable `os`": 'write `env.get("NAME")`',
+    r"Variable `(true|false|null)`": "write `True`, `False` and `None`",
+    r"Variable `save`": "in a library, `save` is the connector's first parameter: `def name(save, ...):`",
+    r"attribute `(loads|dumps)`": "write `json.decode(text)` and `json.encode(value)`",
+    r"attribute `raise_for_status`": "leave it out: an HTTP error that the script ignores fails the model",
+    r"`call\(\)` not supported on type `(dict|list|NoneType|string)`": "`resp.json` and `resp.text` are "
+    "attributes: leave out the `()`",
+    r"Not a valid identifier|Invalid format": "an f-string takes plain names only: write `x = a.b` and "
+    'then `f"{x}"`, or use `format(x, ".2f")`',
+    r"Unsupported format character|inside replacement field": 'write `format(value, "02d")` or `format(value, ".2f")`',
+    r"`\(iter\)` not supported on type `string`": "write `for letter in text.elems():`",
+    r"on type `NoneType`|type `NoneType` has no": "a value is None here; `resp.json` is None when the body "
+    "is not JSON, so look at `resp.text`",
+    r"Key .* was not found": 'look at what is there with `print(value.keys())`, or write `.get("key")`',
+    r"call stack overflow": "a function calls itself too deeply (the limit is the call stack): use a `for` loop",
+    r"Immutable": "a library's top-level values are frozen: create the list or dict inside the function",
+}
+
+
+def parse(file: str, text: str) -> starlark.AstModule:
+    try:
+        return starlark.parse(file, text, _DIALECT)
+    except starlark.StarlarkError as error:
+        raise retell(str(error), {file: text}) from None
+
+
+def loaded_file(path: str) -> str:
+    """The file that a `load()` path names, from the project's root."""
+    return posixpath.normpath(path)
+
+
+def retell(report: str, sources: Mapping[str, str], cause: OndatraError | None = None) -> OndatraError:
+    """Place an error in the user's code. `cause` is what a builtin of ours raised, if one did."""
+    parts = _REPORT.search(report)
+    stack = report[: parts.start()] if parts else report
+    frames = [(frame["file"], int(frame["line"])) for frame in _FRAME.finditer(stack)]
+    if parts:
+        frames.append((parts["file"], int(parts["line"])))
+    frames = [frame for frame, _ in groupby(frame for frame in frames if frame[0] in sources)]
+    error = cause or _in_plain_words(parts["message"] if parts else report.rpartition("error: ")[2].strip())
+    if frames and error.file is None:
+        error.file, error.line = frames.pop()
+        callers = [f"called from {file}:{line}" for file, line in reversed(frames[-_SHOWN_FRAMES:])]
+        lines = [excerpt(sources[error.file], error.line), *callers, error.detail]
+        error.detail = "\n".join(filter(None, lines))
+    return error
+
+
+def _in_plain_words(message: str) -> OndatraError:
+    if message.startswith("fail:"):
+        return OndatraError(message.removeprefix("fail:").strip() or "the script called fail()")
+    hint = next((hint for habit, hint in _HABITS.items() if re.search(habit, message)), None)
+    # The parser lists every token that could have come next; only a short list helps.
+    return OndatraError(re.sub(r", expected one of .{80,}", "", message, flags=re.DOTALL), hint)

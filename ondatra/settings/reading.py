@@ -1,0 +1,164 @@
+"""Plain YAML values -> settings types, with every mistake reported at its line."""
+
+import math
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+import msgspec
+
+from ondatra.errors import OndatraError, ProjectError, ProjectErrors, suggest
+
+KeyPath = tuple[str | int, ...]
+T = TypeVar("T")
+
+
+class SettingError(ProjectError):
+    """A broken rule, raised by a settings type; the reader knows which line `key` is on."""
+
+    def __init__(self, key: str | KeyPath, message: str, hint: str | None = None) -> None:
+        super().__init__(message, hint)
+        self.path = (key,) if isinstance(key, str) else key
+
+
+class Origin(msgspec.Struct):
+    """A file, and the line of each key in it."""
+
+    file: str
+    lines: dict[KeyPath, int] = {}
+
+    def line(self, *path: str | int) -> int:
+        while path and path not in self.lines:
+            path = path[:-1]
+        return self.lines.get(path, 1)
+
+    def error(self, path: KeyPath, message: str, hint: str | None = None) -> ProjectError:
+        return ProjectError(message, hint, file=self.file, line=self.line(*path))
+
+
+def read_settings(wanted: type[T], value: object, origin: Origin, path: KeyPath = ()) -> T:
+    reader = _Reader(origin)
+    settings: T = reader.read(wanted, value, path)
+    if reader.problems:
+        raise ProjectErrors(reader.problems)
+    return settings
+
+
+def as_typed(value: object) -> str:
+    """The characters of a YAML scalar: those that are not text print back as they were typed."""
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def as_scalar(wanted: type, value: object) -> Any:
+    """A scalar as text, a number or a boolean; None if it is not one."""
+    if isinstance(value, dict | list) or value is None:
+        return None
+    text = as_typed(value)
+    if wanted is bool:
+        return {"true": True, "yes": True, "false": False, "no": False}.get(text.lower())
+    try:
+        scalar = wanted(text)
+    except ValueError:
+        return None
+    return scalar if wanted is not float or math.isfinite(scalar) else None
+
+
+def _form(wanted: Any) -> type | None:
+    """Whether a type is written as a map, a list or (None) a scalar."""
+    if isinstance(wanted, type) and issubclass(wanted, msgspec.Struct):
+        return dict
+    origin = get_origin(wanted)
+    return origin if origin in (dict, list) else None
+
+
+_WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
+
+
+class _Reader:
+    def __init__(self, origin: Origin) -> None:
+        self.origin = origin
+        self.problems: list[OndatraError] = []
+
+    def read(self, wanted: Any, value: Any, path: KeyPath) -> Any:
+        origin, arguments = get_origin(wanted), get_args(wanted)
+        if wanted is Any:
+            return value
+        if origin is Annotated:
+            return self._bounded(self.read(arguments[0], value, path), arguments[1], path)
+        if origin in (Union, UnionType):
+            choices = [choice for choice in arguments if choice is not NoneType]
+            written = type(value) if isinstance(value, dict | list) else None
+            return self.read(next((c for c in choices if _form(c) is written), choices[0]), value, path)
+        if origin is list:
+            items = value if isinstance(value, list) else [value]
+            return [self.read(arguments[0], item, (*path, index)) for index, item in enumerate(items)]
+        if _form(wanted) is dict:
+            if not isinstance(value, dict):
+                return self._refuse(path, value, "a map", "write `key: value` lines, with a space after the colon")
+            if origin is dict:
+                return {key: self.read(arguments[1], item, (*path, key)) for key, item in value.items()}
+            return self._struct(wanted, value, path)
+        if origin is Literal:
+            text = as_typed(value)
+            choice = next((choice for choice in arguments if choice.lower() == text.lower()), None)
+            if choice is None:
+                self._report(path, f"`{_name(path)}` cannot be `{text[:40]}`", suggest(text, arguments))
+            return choice
+        scalar = as_scalar(wanted, value)
+        if scalar is None:
+            hint = "put it in quotes" if wanted is str and isinstance(value, dict) else None
+            self._refuse(path, value, _WORDS[wanted], hint)
+        return scalar
+
+    def _struct(self, wanted: type[msgspec.Struct], value: dict[str, Any], path: KeyPath) -> Any:
+        fields = _fields(wanted)
+        known_problems = len(self.problems)
+        given: dict[str, Any] = {}
+        for key, item in value.items():
+            field = fields.get(key.lower())
+            if field is None:
+                # `token:abc`, typed without the space, is one key with a secret in it.
+                shown = key.partition(":")[0].partition("=")[0].split(" ")[0]
+                hint = f"write `{shown}: value`, with a space" if shown in fields else suggest(shown, fields)
+                self._report((*path, key), f"unknown key `{shown}`", hint)
+            elif field.name in given:
+                self._report((*path, key), f"`{key}` is given twice", "keep one")
+            elif item is not None:
+                self.origin.lines.setdefault((*path, key.lower()), self.origin.line(*path, key))
+                given[field.name] = self.read(field.type, item, (*path, key))
+        if len(self.problems) == known_problems:
+            for key, field in fields.items():
+                if field.required and field.name not in given:
+                    self._report(path, f"`{_name(path)}` needs `{key}`", f"add `{key}: ...`")
+        if len(self.problems) > known_problems:
+            return None
+        try:
+            return wanted(**given)
+        except SettingError as error:
+            return self._report((*path, *error.path), error.message, error.hint)
+
+    def _bounded(self, value: Any, bounds: msgspec.Meta, path: KeyPath) -> Any:
+        if value is not None and bounds.ge is not None and value < bounds.ge:
+            self._report(path, f"`{_name(path)}` is {value}", f"use {bounds.ge} or more")
+        return value
+
+    def _refuse(self, path: KeyPath, value: object, wanted: str, hint: str | None) -> None:
+        # The value may be a secret, so only its form is named.
+        forms: dict[type, str] = {dict: "a map", list: "a list", NoneType: "nothing", bool: "true or false"}
+        got = forms.get(type(value), "text" if isinstance(value, str) else "a number")
+        self._report(path, f"`{_name(path)}`: got {got}, want {wanted}", hint or f"write {wanted}")
+
+    def _report(self, path: KeyPath, message: str, hint: str | None) -> None:
+        self.problems.append(self.origin.error(path, message, hint))
+
+
+_known_fields: dict[type, dict[str, msgspec.structs.FieldInfo]] = {}
+
+
+def _fields(struct: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    if struct not in _known_fields:
+        _known_fields[struct] = {field.encode_name: field for field in msgspec.structs.fields(struct)}
+    return _known_fields[struct]
+
+
+def _name(path: KeyPath) -> str:
+    return ".".join(part for part in path if isinstance(part, str)) or "the file"
