@@ -1,0 +1,159 @@
+"""One JSON value -> the value that DuckDB reads exactly as a given type, or a refusal.
+
+This is the slow way, taken only by columns whose shape does not plainly fit their type.
+Fractions arrive as Decimal, with every digit that the API sent.
+"""
+
+import re
+import struct
+from collections.abc import Callable
+from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from ondatra.batch import times
+from ondatra.batch.names import assign_names
+from ondatra.batch.types import INTEGER_RANGES, TIMESTAMPTZ, FieldPath, ListOf, Type, is_number
+
+Converter = Callable[[Any], Any]
+
+EXACT_DECODER = msgspec.json.Decoder(float_hook=Decimal)
+EXACT_ENCODER = msgspec.json.Encoder(decimal_format="number")
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
+_UTC = r"(?:Z|[+-]00(?::?00)?)?"
+_WHOLE_SECONDS = rf"{times.DATE}(?:[T ][0-9]{{2}}:[0-9]{{2}}(?::[0-9]{{2}}(?:\.%s0*)?)?{_UTC})?"
+# What a declared type takes from text, and what a stored, undeclared one does.
+_TEXT_FORMS = {
+    "DATE": (rf"{times.DATE}(?:[T ]00:00(?::00(?:\.0+)?)?{_UTC})?", times.DATE),
+    "TIMESTAMP": (rf"{times.DATE}(?:[T ]{times.CLOCK}{_UTC})?", times.LOCAL_TIME),
+    TIMESTAMPTZ: (rf"{times.DATE}(?:[T ]{times.CLOCK}{times.OFFSET}?)?", times.INSTANT),
+    "TIMESTAMP_S": (_WHOLE_SECONDS % "",) * 2,
+    "TIMESTAMP_MS": (_WHOLE_SECONDS % "[0-9]{1,3}",) * 2,
+    "TIMESTAMP_NS": (_WHOLE_SECONDS % "[0-9]{1,9}",) * 2,
+    "TIME": (times.CLOCK,) * 2,
+}
+
+
+class MisfitError(Exception):
+    def __init__(self, value: Any, type_: Type, path: FieldPath = ()) -> None:
+        self.value, self.type, self.path = value, type_, path
+
+
+def converter(type_: Type, *, declared: bool) -> Converter:
+    """A declared type also converts between text and other values, where that is exact."""
+    convert = _converter(type_, declared)
+
+    def checked(value: Any) -> Any:
+        if value is None:
+            return None
+        converted = convert(value)
+        if converted is None:
+            raise MisfitError(value, type_)
+        return converted
+
+    return checked
+
+
+def _converter(type_: Type, declared: bool) -> Converter:
+    """Gives None for a value that does not fit."""
+    if isinstance(type_, ListOf):
+        return partial(_to_list, converter(type_.item, declared=declared))
+    if isinstance(type_, dict):
+        fields = {name: converter(field, declared=declared) for name, field in type_.items()}
+        return partial(_to_struct, fields, declared, {})
+    if type_ == "JSON":
+        return lambda value: value
+    if type_ == "VARCHAR":
+        return partial(_to_text, declared)
+    if type_ == "BOOLEAN":
+        return partial(_to_boolean, declared)
+    if is_number(type_):
+        return partial(_to_number, _number_converter(type_), declared)
+    if type_ in _TEXT_FORMS:
+        matches = re.compile(_TEXT_FORMS[type_][not declared]).fullmatch
+        return lambda value: value if type(value) is str and matches(value) else None
+    if type_.startswith("MAP(") and type_.endswith(("VARCHAR)", "JSON)")):
+        return lambda value: value if type(value) is dict else None
+    # UUID, INTERVAL, ENUM and the like: DuckDB reads these from text, and refuses what it cannot.
+    return lambda value: value if type(value) is str else None
+
+
+def _to_list(convert: Converter, value: Any) -> list[Any] | None:
+    try:
+        return list(map(convert, value)) if type(value) is list else None
+    except MisfitError as misfit:
+        misfit.path = (None, *misfit.path)
+        raise
+
+
+def _to_struct(
+    fields: dict[str, Converter], declared: bool, known: dict[tuple[str, ...], dict[str, str]], value: Any
+) -> dict[str, Any] | None:
+    if type(value) is not dict:
+        return None
+    if (keys := tuple(value)) not in known:
+        known[keys] = assign_names(keys, fields, fields if declared else ())
+    converted: dict[str, Any] = {}
+    for key, name in known[keys].items():
+        if value[key] is None:
+            continue
+        if name not in fields or name in converted:
+            return None
+        try:
+            converted[name] = fields[name](value[key])
+        except MisfitError as misfit:
+            misfit.path = (name, *misfit.path)
+            raise
+    return converted
+
+
+def _to_text(declared: bool, value: Any) -> str | None:
+    return value if type(value) is str else EXACT_ENCODER.encode(value).decode() if declared else None
+
+
+def _to_boolean(declared: bool, value: Any) -> bool | None:
+    if type(value) is bool:
+        return value
+    return {"true": True, "1": True, "false": False, "0": False}.get(str(value).lower()) if declared else None
+
+
+def _to_number(convert: Converter, declared: bool, value: Any) -> Any:
+    if declared and type(value) is str and (parts := _NUMBER.fullmatch(value)) and len(value) < 400:
+        value = Decimal(value) if parts[2] or parts[3] else int(value)
+    return convert(value) if type(value) in (int, Decimal) else None
+
+
+def _number_converter(type_: str) -> Converter:
+    if type_ in INTEGER_RANGES:
+        low, high = INTEGER_RANGES[type_]
+        return lambda number: int(number) if low <= number <= high and number == int(number) else None
+    if digits := re.fullmatch(r"DECIMAL\((\d+),(\d+)\)", type_):
+        exact = Context(prec=int(digits[1]), traps=[Inexact, InvalidOperation])
+        return partial(_to_decimal, exact, Decimal(1).scaleb(-int(digits[2])))
+    return _to_double if type_ == "DOUBLE" else _to_float
+
+
+def _to_decimal(exact: Context, step: Decimal, number: int | Decimal) -> str | None:
+    try:
+        # As text, since DuckDB would read a JSON number as a double first.
+        return format(exact.quantize(Decimal(number), step), "f")
+    except DecimalException:
+        return None
+
+
+def _to_double(number: int | Decimal) -> float | None:
+    if Decimal(number).copy_abs() > 1.7976931348623157e308:
+        return None
+    return float(number) if type(number) is Decimal or float(number) == number else None
+
+
+def _to_float(number: int | Decimal) -> float | None:
+    if Decimal(number).copy_abs() > 3.4e38:
+        return None
+    (single,) = struct.unpack("f", struct.pack("f", number))
+    # Exact if it prints back as the number that came.
+    digits = len(Decimal(number).normalize().as_tuple().digits)
+    return float(number) if Decimal(f"{single:.{digits}g}") == number else None

@@ -1,0 +1,108 @@
+"""A batch: the rows for one table as a file of JSON lines, and the shape of those read so far."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ondatra.batch.conversion import EXACT_DECODER, EXACT_ENCODER, Converter, MisfitError
+from ondatra.batch.shape import Shape, too_deep
+from ondatra.batch.sieve import Sieve
+from ondatra.errors import OndatraError, shorten
+from ondatra.settings.project import Limits
+
+_BLOCK_BYTES = 2**18
+_ROWS = msgspec.json.Decoder(dict[str, Any])
+
+
+class RowError(Exception):
+    """A value that does not fit its column; rows count from 1."""
+
+    def __init__(self, row: int, column: str, misfit: MisfitError) -> None:
+        self.row, self.column, self.misfit = row, column, misfit
+
+
+class Batch:
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self.path = path
+        self.shape = Shape()
+        self.rows = 0
+        # How many rows each `for_each` item gave, in the file's order.
+        self.rows_by_item: list[int] = []
+        # No line is longer than the block that it was read in.
+        self.longest_block = 0
+        self._limits = limits
+        self._observed_bytes = 0
+        self._sieve: Sieve | None = None
+        self._fields = 0
+
+    def observe(self, size: int) -> None:
+        """Take in the rows up to byte `size` that are new, while more may still be coming."""
+        for block in self._blocks(self._observed_bytes, size):
+            try:
+                if not (self._sieve and self._sieve.passes(block)):
+                    self._walk(block)
+            except RecursionError:
+                raise too_deep(self._limits) from None
+            self.rows += block.count(b"\n")
+            self._observed_bytes += len(block)
+            self.longest_block = max(self.longest_block, len(block))
+
+    def rows_at(self, numbers: Iterable[int]) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Some rows as the API spelt them, each with its number."""
+        wanted, first = sorted(numbers, reverse=True), 1
+        for block in self._blocks(0, self._observed_bytes):
+            following = first + block.count(b"\n")
+            lines = block.split(b"\n") if wanted and wanted[-1] < following else []
+            while wanted and wanted[-1] < following:
+                number = wanted.pop()
+                yield number, EXACT_DECODER.decode(lines[number - first])
+            first = following
+
+    def rewritten(self, names: dict[str, str], converters: dict[str, Converter]) -> Path:
+        """A copy with each key under its column's name and, where a converter is given, converted."""
+        path = self.path.with_suffix(".converted")
+        number = 0
+        with path.open("wb") as file:
+            for block in self._blocks(0, self._observed_bytes):
+                rows = EXACT_DECODER.decode_lines(block)
+                for index, row in enumerate(rows):
+                    rows[index] = row = {names[key]: value for key, value in row.items() if key in names}
+                    for name in converters.keys() & row.keys():
+                        try:
+                            row[name] = converters[name](row[name])
+                        except MisfitError as misfit:
+                            raise RowError(number + index + 1, name, misfit) from None
+                number += len(rows)
+                self.longest_block = max(self.longest_block, file.write(EXACT_ENCODER.encode_lines(rows)))
+        return path
+
+    def _blocks(self, start: int, end: int) -> Iterator[bytes]:
+        if start >= end:
+            return
+        with self.path.open("rb") as file:
+            file.seek(start)
+            while (position := file.tell()) < end:
+                block = file.read(min(_BLOCK_BYTES, end - position))
+                yield block if block.endswith(b"\n") else block + file.readline()
+
+    def _walk(self, block: bytes) -> None:
+        try:
+            rows = _ROWS.decode_lines(block)
+        except msgspec.DecodeError:
+            raise self._unreadable_row(block) from None
+        self.shape.observe_rows(rows, self._limits)
+        # A sieve pays only once fields have stopped appearing.
+        fields, self._fields = self._fields, self.shape.count_fields()
+        self._sieve = Sieve(self.shape) if fields == self._fields else None
+
+    def _unreadable_row(self, block: bytes) -> OndatraError:
+        for number, line in enumerate(block.split(b"\n"), self.rows + 1):
+            try:
+                _ROWS.decode(line)
+            except msgspec.DecodeError as error:
+                detail = shorten(line.decode(errors="replace"))
+                hint = "ask the API to leave that field out, or read `resp.text` in a connector"
+                return OndatraError(f"row {number} cannot be stored exactly: {error}", hint, detail=detail)
+        raise AssertionError("a block that fails holds a line that fails")

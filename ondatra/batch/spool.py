@@ -1,0 +1,177 @@
+"""The rows of one fetch on disk, with a journal from which a failed fetch can go on.
+
+Rows are appended as they arrive, to one file for each output. The journal gets a line when an
+item has finished a page, naming the bytes that the page wrote: rows that no line names do not count.
+"""
+
+import shutil
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import BinaryIO
+
+import msgspec
+
+from ondatra.batch.rows import Batch
+from ondatra.settings.project import Limits
+
+_KEPT_FOR = timedelta(days=7)
+
+
+class _Extent(msgspec.Struct, array_like=True):
+    output: int
+    start: int
+    size: int
+    rows: int
+
+
+class _Header(msgspec.Struct):
+    inputs: str
+    started: datetime
+
+
+class _Entry(msgspec.Struct, array_like=True):
+    item: int
+    extents: list[_Extent]
+    # Where the item goes on, as JSON; None once it is finished.
+    position: str | None
+
+
+class Progress(msgspec.Struct):
+    """How far one item has come."""
+
+    pages: int = 0
+    position: str | None = None
+    extents: list[_Extent] = []
+    unconfirmed: list[_Extent] = []
+
+    @property
+    def is_finished(self) -> bool:
+        return self.pages > 0 and self.position is None
+
+    def rows(self, output: int) -> int:
+        return sum(extent.rows for extent in self.extents if extent.output == output)
+
+
+class Spool:
+    def __init__(self, folder: Path, outputs: Sequence[str], items: int, limits: Limits) -> None:
+        self.folder = folder
+        self.outputs = list(outputs)
+        self.progress = [Progress() for _ in range(items)]
+        self._limits = limits
+        self._files: list[BinaryIO] = []
+        self._sizes = [0] * len(outputs)
+        self._batches = [Batch(self._path(index), limits) for index in range(len(outputs))]
+        # While true, the files hold exactly the rows that count, in their final order.
+        self._in_order = items == 1
+        self._lock = threading.Lock()
+
+    def open(self, inputs: str, started: datetime, resume_since: datetime | None) -> datetime:
+        """Go on with an earlier fetch of the same inputs, if one is young enough. Gives the fetch's start."""
+        earlier = resume_since and self._read_journal(inputs, resume_since)
+        if not earlier:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self.folder.mkdir(parents=True, mode=0o700)
+        paths = [*map(self._path, range(len(self.outputs))), self.folder / "journal"]
+        self._files = [path.open("ab") for path in paths]
+        self._sizes = [file.tell() for file in self._files]
+        if earlier:
+            self._in_order = False
+        else:
+            self._note(_Header(inputs, started))
+        return earlier or started
+
+    def append(self, item: int, output: str, lines: bytes, rows: int) -> None:
+        index = self.outputs.index(output)
+        with self._lock:
+            self._files[index].write(lines)
+            self._files[index].flush()
+            self.progress[item].unconfirmed.append(_Extent(index, self._sizes[index], len(lines), rows))
+            self._sizes[index] += len(lines)
+
+    def confirm(self, item: int, position: str | None) -> None:
+        with self._lock:
+            entry = _Entry(item, self.progress[item].unconfirmed, position)
+            self._note(entry)
+            self._apply(entry)
+
+    def rewind(self, item: int) -> None:
+        """Forget the rows of a page that was begun and not finished."""
+        with self._lock:
+            self._in_order &= not self.progress[item].unconfirmed
+            self.progress[item].unconfirmed = []
+
+    def observe(self) -> None:
+        if self._in_order:
+            for batch, size in zip(self._batches, self._sizes, strict=False):
+                batch.observe(size)
+
+    def finish(self) -> dict[str, Batch]:
+        if self._in_order:
+            self.observe()
+        else:
+            self._batches = [self._in_item_order(index) for index in range(len(self.outputs))]
+        for index, batch in enumerate(self._batches):
+            batch.rows_by_item = [progress.rows(index) for progress in self.progress]
+        return dict(zip(self.outputs, self._batches, strict=True))
+
+    def close(self, *, keep: bool) -> None:
+        with self._lock:
+            for file in self._files:
+                # Only a write that has already failed, on a full disk, leaves bytes to flush.
+                with suppress(OSError):
+                    file.close()
+        if not (keep and any(progress.pages for progress in self.progress)):
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _path(self, output: int) -> Path:
+        return self.folder / f"{output}.jsonl"
+
+    def _note(self, line: _Header | _Entry) -> None:
+        self._files[-1].write(msgspec.json.encode(line) + b"\n")
+        self._files[-1].flush()
+
+    def _apply(self, entry: _Entry) -> None:
+        progress = self.progress[entry.item]
+        progress.pages += 1
+        progress.position = entry.position
+        progress.extents += entry.extents
+        progress.unconfirmed = []
+
+    def _read_journal(self, inputs: str, since: datetime) -> datetime | None:
+        try:
+            # Whatever follows the last line end was cut short by a crash.
+            first, *lines, torn = (self.folder / "journal").read_bytes().split(b"\n")
+            header = msgspec.json.decode(first, type=_Header)
+            entries = [msgspec.json.decode(line, type=_Entry) for line in lines]
+            if header.inputs != inputs or header.started < since or not entries:
+                return None
+            sizes = [self._path(index).stat().st_size for index in range(len(self.outputs))]
+        except (OSError, ValueError, msgspec.DecodeError):
+            return None
+        if any(part.start + part.size > sizes[part.output] for entry in entries for part in entry.extents):
+            return None
+        with (self.folder / "journal").open("r+b") as journal:
+            journal.truncate(journal.seek(-len(torn), 2))
+        for entry in entries:
+            self._apply(entry)
+        return header.started
+
+    def _in_item_order(self, output: int) -> Batch:
+        batch = Batch(self._path(output).with_suffix(".ordered"), self._limits)
+        with self._path(output).open("rb", buffering=0) as source, batch.path.open("wb") as target:
+            for progress in self.progress:
+                for extent in progress.extents:
+                    if extent.output == output:
+                        source.seek(extent.start)
+                        target.write(source.read(extent.size))
+        batch.observe(batch.path.stat().st_size)
+        return batch
+
+
+def remove_abandoned(spools: Path, now: datetime) -> None:
+    for folder in spools.glob("*"):
+        if folder.stat().st_mtime < (now - _KEPT_FOR).timestamp():
+            shutil.rmtree(folder, ignore_errors=True)
