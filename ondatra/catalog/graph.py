@@ -1,0 +1,130 @@
+"""The catalog: every model of a project, and the edges between them."""
+
+from collections.abc import Callable, Iterable
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
+
+from ondatra.catalog.files import MODEL_SUFFIXES, files_under
+from ondatra.catalog.macros import Macros
+from ondatra.catalog.model import Model
+from ondatra.catalog.project_file import read_project_file
+from ondatra.catalog.reader import ModelReader, collecting
+from ondatra.catalog.sql import Parser
+from ondatra.catalog.variables import Variables
+from ondatra.errors import OndatraError, ProjectError, ProjectErrors, suggest
+from ondatra.sqltext import fold
+
+
+class Catalog:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.variables = Variables(root)
+        self.settings, self.origin = read_project_file(root, self.variables)
+        self.parser = Parser()
+        self.macros = Macros(root, self.parser)
+        reader = ModelReader(root, self.settings, self.parser, self.macros)
+        self.scripts = reader.scripts
+        self.models = [reader.read(file) for file in files_under(root, "models", *MODEL_SUFFIXES)]
+        self._owners = self._claim_tables()
+        for model in self.models:
+            self._link(model)
+        self.models = self._in_order()
+
+    def close(self) -> None:
+        self.parser.instance.close()
+
+    def owner(self, table: str) -> Model | None:
+        """The model that fills a table."""
+        return self._owners.get(fold(table if "." in table else f"main.{table}"))
+
+    def model(self, name: str) -> Model:
+        model = self.owner(name)
+        if model is None:
+            names = [table.name for model in self.models for table in model.tables]
+            same_table = [known for known in names if fold(known).endswith("." + fold(name))]
+            raise ProjectError(f"there is no model `{name}`", suggest([*same_table, name][0], names))
+        return model
+
+    def resolve(self, table: str, reader: Model) -> str:
+        """The full name of a table as a model wrote it. A view looks in its own schema first."""
+        if "." in table:
+            return table
+        beside = f"{fold(reader.name).partition('.')[0]}.{table}"
+        is_beside = reader.settings.kind == "view" and self.owner(beside) not in (None, reader)
+        return beside if is_beside else f"main.{table}"
+
+    def require_sound(self, models: Iterable[Model]) -> None:
+        problems = [*self.macros.problems, *(problem for model in models for problem in model.problems)]
+        if problems:
+            raise ProjectErrors(distinct(problems))
+
+    def _claim_tables(self) -> dict[str, Model]:
+        owners: dict[str, Model] = {}
+        # Stricter than DuckDB, since some file systems cannot tell Ö from ö.
+        claims: dict[str, Model] = {}
+        for model in self.models:
+            for table in model.tables:
+                owners.setdefault(fold(table.name), model)
+                if other := claims.get(table.name.casefold()):
+                    message = f"{other.file} and {model.file} both make the table `{table.name}`"
+                    clash = ProjectError(message, "rename one of them", file=model.file, line=table.line())
+                    model.problems.append(clash)
+                    other.problems.append(clash)
+                claims[table.name.casefold()] = model
+        return owners
+
+    def _link(self, model: Model) -> None:
+        upstream = [self.owner(self.resolve(table, model)) for table in model.usage.tables]
+        for name in model.settings.depends_on:
+            with collecting(model, model.origin.line("depends_on")):
+                upstream.append(self.model(name))
+        model.upstream = [other for other in dict.fromkeys(upstream) if other and other is not model]
+        for other in model.upstream:
+            other.downstream.append(model)
+        # A script or a check may read the model's own table. A SELECT would find none on its first run.
+        if model in upstream and model.select and not model.problems:
+            for table, line in self.parser.usage(model.select).tables.items():
+                if self.owner(self.resolve(table, model)) is model:
+                    hint = "to read only new rows, compare with `$last_value`"
+                    message = f"a cycle: {model.name} reads itself"
+                    model.problems.append(ProjectError(message, hint, file=model.file, line=line))
+
+    def _in_order(self) -> list[Model]:
+        """Each model after those that it reads. A cycle becomes a problem of its models."""
+        edges = {model: model.upstream for model in self.models}
+        while True:
+            try:
+                return list(TopologicalSorter(edges).static_order())
+            except CycleError as error:
+                cycle: list[Model] = error.args[1][::-1]
+                first = cycle[0]
+                lines = (line for name, line in first.usage.tables.items() if self.owner(name) is cycle[1])
+                message = "a cycle: " + " reads ".join(model.name for model in cycle)
+                line = next(lines, first.origin.line("depends_on"))
+                problem = ProjectError(message, "remove one of these reads", file=first.file, line=line)
+                for model in cycle[1:]:
+                    model.problems.append(problem)
+                    edges[model] = []
+
+
+def distinct(problems: Iterable[OndatraError]) -> list[OndatraError]:
+    """Many models can share one mistake, in a connector for instance."""
+    return list({str(problem): problem for problem in problems}.values())
+
+
+def ancestors(model: Model) -> set[Model]:
+    return _reach(model, lambda other: other.upstream)
+
+
+def descendants(model: Model) -> set[Model]:
+    return _reach(model, lambda other: other.downstream)
+
+
+def _reach(model: Model, step: Callable[[Model], list[Model]]) -> set[Model]:
+    found: set[Model] = set()
+    waiting = [model]
+    while waiting:
+        new = set(step(waiting.pop())) - found
+        found |= new
+        waiting += new
+    return found

@@ -1,0 +1,51 @@
+"""ondatra.yaml, with the environment's overrides."""
+
+from pathlib import Path
+from typing import Any
+
+from ondatra.catalog.files import read_text
+from ondatra.catalog.variables import Variables
+from ondatra.catalog.yaml_values import read_yaml
+from ondatra.errors import ProjectError
+from ondatra.settings.project import ProjectSettings
+from ondatra.settings.reading import Origin, read_settings
+
+_NAMES = ("ondatra.yaml", "ondatra.yml")
+# The rest is expanded only for the models that use it, so an unused credential may stay unset.
+_EXPANDED_AT_ONCE = ("database", "workers", "hosts", "allow_hosts", "limits", "executor")
+
+
+def read_project_file(root: Path, variables: Variables) -> tuple[ProjectSettings, Origin]:
+    present = [entry.name for entry in root.iterdir() if entry.name.lower() in _NAMES]
+    if len(present) > 1:
+        raise ProjectError(f"both {' and '.join(sorted(present))} exist", "keep one", file=present[0])
+    origin = Origin(present[0] if present else _NAMES[0])
+    values = read_yaml(read_text(root, origin.file), origin) if present else None
+    values = {} if values is None else values
+    if isinstance(values, dict):
+        overrides = _overrides(variables)
+        values = {key: value for key, value in values.items() if key.lower() not in overrides}
+        for key in values:
+            if key.lower() in _EXPANDED_AT_ONCE:
+                try:
+                    values[key] = variables.expand(values[key], secret=False)
+                except ProjectError as error:
+                    raise error.at(origin.file, origin.line(key)) from None
+        values |= overrides
+    return read_settings(ProjectSettings, values, origin), origin
+
+
+def _overrides(variables: Variables) -> dict[str, Any]:
+    overrides: dict[str, Any] = {}
+    for key in ("database", "workers", "executor"):
+        name = f"ONDATRA_{key.upper()}"
+        if text := variables.values.get(name):
+            overrides[key] = _executor(text) if key == "executor" else text
+            read_settings(ProjectSettings, {key: overrides[key]}, Origin(name))
+    return overrides
+
+
+def _executor(text: str) -> Any:
+    if text.startswith("{"):
+        return read_yaml(text, Origin("ONDATRA_EXECUTOR"))
+    return {"type": "dask", "address": text} if "://" in text else {"type": text}

@@ -1,0 +1,182 @@
+"""One file -> one Model, with whatever is wrong with it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, cast
+
+from ondatra.batch.types import from_duckdb
+from ondatra.catalog.binding import check_config, rest_config
+from ondatra.catalog.checks import read_check
+from ondatra.catalog.directives import read_directives
+from ondatra.catalog.files import MODEL_SUFFIXES, read_text, table_name
+from ondatra.catalog.macros import Macros
+from ondatra.catalog.model import Language, Model, Table
+from ondatra.catalog.scripts import Function, Scripts
+from ondatra.catalog.sql import Parser, one_statement
+from ondatra.catalog.yaml_values import read_yaml
+from ondatra.errors import OndatraError, ProjectError, ProjectErrors, suggest
+from ondatra.settings.model import CHECK_KEYS, ModelSettings, TableSettings
+from ondatra.settings.project import ProjectSettings
+from ondatra.settings.reading import Origin, read_settings
+from ondatra.settings.rest import Rest
+from ondatra.sqltext import fold
+
+_RESERVED_SCHEMAS = ("_ondatra", "information_schema", "memory", "pg_catalog", "system", "temp")
+_NOT_FOR = {"yaml": (), "star": ("source", "config"), "sql": ("source", "config", "for_each", "outputs")}
+_PARTITION_PARAMETERS = ("partition_date", "partition_start", "partition_end")
+
+
+@contextmanager
+def collecting(model: Model, line: int | None = None) -> Iterator[None]:
+    """Keep a problem on the model and go on, so that all can be shown at once."""
+    try:
+        yield
+    except ProjectErrors as errors:
+        model.problems += errors.problems
+    except OndatraError as error:
+        model.problems.append(error.at(model.file, line or error.line or 1))
+
+
+class ModelReader:
+    def __init__(self, root: Path, project: ProjectSettings, parser: Parser, macros: Macros) -> None:
+        self.root = root
+        self.project = project
+        self.parser = parser
+        self.macros = macros
+        self.scripts = Scripts(root)
+        self._connectors: dict[str, Function] = {}
+
+    def read(self, file: str, text: str | None = None) -> Model:
+        language = cast(Language, MODEL_SUFFIXES["." + file.rpartition(".")[2].lower()])
+        model = Model(table_name(file), language, Origin(file))
+        model.tables = [Table(model.name, "", model.settings, model.origin)]
+        with collecting(model):
+            _check_name(model.name)
+            model.text = read_text(self.root, file) if text is None else text
+            model.settings = self._settings(model)
+            schema = model.name.partition(".")[0]
+            outputs = {"": model.settings, **model.settings.outputs}
+            model.tables = [
+                self._table(model, f"{schema}.{output}" if output else model.name, output, settings)
+                for output, settings in outputs.items()
+            ]
+            if isinstance(model.settings.for_each, str):
+                with collecting(model, line := model.origin.line("for_each")):
+                    model.usage.include(self.parser.usage(one_statement(model.settings.for_each)), line)
+            {"yaml": self._read_source, "star": self._read_script, "sql": self._read_select}[language](model)
+        self.macros.see_through(model.usage)
+        return model
+
+    def _settings(self, model: Model) -> ModelSettings:
+        values: Any
+        if model.language == "yaml":
+            values = read_yaml(model.text, model.origin) or {}
+        else:
+            values = read_directives(model.text, "#" if model.language == "star" else "--", model.origin)
+        if isinstance(values, dict):
+            given = {key.lower() for key in values}
+            for key in given.intersection(_NOT_FOR[model.language]):
+                raise model.origin.error((key,), f"a .{model.language} model takes no `{key}`", "remove it")
+            for key, value in self.project.defaults.items():
+                if key.lower() not in given and key.lower() not in _NOT_FOR[model.language]:
+                    values[key] = value
+            if isinstance(outputs := values.get("outputs"), dict):
+                values["outputs"] = {name: settings or {} for name, settings in outputs.items()}
+        settings = read_settings(ModelSettings, values, model.origin)
+        if settings.kind == "view" and model.language != "sql":
+            raise model.origin.error(("kind",), "only a SQL model can be a view", "set `kind: table`")
+        return settings
+
+    def _table(self, model: Model, name: str, output: str, settings: TableSettings) -> Table:
+        table = Table(name, output, settings, model.origin)
+        with collecting(model, table.line()):
+            _check_name(name)
+        seen = set()
+        for column, declared in settings.declared.items():
+            with collecting(model, table.line("columns", column)):
+                if not column or fold(column) in seen:
+                    raise ProjectError(f"DuckDB cannot tell column `{column}` from another", "declare it once")
+                seen.add(fold(column))
+                if declared.sql_type:
+                    table.types[column] = from_duckdb(self.parser.column_type(declared.sql_type))
+        prefix = ("outputs", output) if output else ()
+        for key in CHECK_KEYS:
+            for index, text in enumerate(getattr(settings, key)):
+                with collecting(model, line := model.origin.line(*prefix, key, index)):
+                    table.checks.append(read_check(key.removesuffix("s"), text, line, self.parser))
+                    model.usage.include(table.checks[-1].usage, line)
+        for destination in settings.destinations:
+            with collecting(model, table.line("destinations")):
+                _require_known("destination", destination, self.project.destinations)
+        return table
+
+    def _read_source(self, model: Model) -> None:
+        settings, origin = model.settings, model.origin
+        if not settings.source:
+            raise ProjectError("a YAML model needs `source`", "add `source: rest`, or name a connector in lib/")
+        if settings.source.lower() == "rest":
+            item = settings.for_each[0] if settings.for_each and isinstance(settings.for_each, list) else {}
+            model.rest = read_settings(Rest, rest_config(settings.config, item), origin, ("config",))
+            with collecting(model, origin.line("config", "connection")):
+                if (name := model.rest.connection) and "{" not in name:
+                    _require_known("connection", name, self.project.connections)
+            if settings.outputs:
+                raise origin.error(("outputs",), "`rest` fills one table", "write a connector that uses `save.to`")
+            return
+        with collecting(model, origin.line("source")):
+            if settings.source not in self._connectors:
+                self._connectors[settings.source] = self.scripts.connector(settings.source)
+            model.connector = connector = self._connectors[settings.source]
+            items = settings.for_each
+            fields = None if isinstance(items, str) else {name for item in items or () for name in item}
+            model.problems += check_config(connector, settings.config, fields, origin)
+            self._read_queries(model, connector.file, connector.name)
+
+    def _read_script(self, model: Model) -> None:
+        self.scripts.get(model.file)
+        self._read_queries(model, model.file, "")
+        if model.settings.for_each is not None:
+            hint = "move the code to a connector in lib/, and name it as `source` in a YAML model"
+            raise model.origin.error(("for_each",), "`for_each` fills a connector's parameters", hint)
+
+    def _read_queries(self, model: Model, file: str, function: str) -> None:
+        for query in self.scripts.queries(file, function):
+            try:
+                usage = self.parser.usage(one_statement(query.sql))
+            except ProjectError as error:
+                message = f"query(): {error.message}"
+                raise ProjectError(message, error.hint, file=query.file, line=query.line) from None
+            model.usage.include(usage, query.line if query.file == model.file else model.origin.line("source"))
+
+    def _read_select(self, model: Model) -> None:
+        settings = model.settings
+        model.select = one_statement(model.text)
+        usage = self.parser.usage(model.select)
+        model.usage.include(usage)
+        for name, line in usage.parameters.items():
+            if name == "last_value" and settings.incremental_initial is None:
+                hint = "add `-- @incremental: column` and `-- @incremental_initial: value`"
+                raise ProjectError("`$last_value` has no value for the first run", hint, line=line)
+            if name in _PARTITION_PARAMETERS and not settings.every:
+                hint = "add `-- @kind: partition`, `-- @partition_by: column` and `-- @every: day`"
+                raise ProjectError(f"`${name}` has a value only in a time-partitioned model", hint, line=line)
+            if name not in (known := ("last_value", *_PARTITION_PARAMETERS)):
+                raise ProjectError(f"unknown parameter `${name}`", suggest(name, known), line=line)
+        if self.macros.see_through(usage).is_opaque and not settings.depends_on:
+            hint = "name the models that it reads in `-- @depends_on: [schema.table]`"
+            raise ProjectError("the SQL reads a table whose name is computed", hint)
+
+
+def _check_name(name: str) -> None:
+    schema, _, table = name.partition(".")
+    if fold(schema) in _RESERVED_SCHEMAS:
+        raise ProjectError(f"the schema name `{schema}` is reserved", "rename the folder")
+    if "." in table or not table or "/" in name or "\\" in name:
+        raise ProjectError(f"`{name}` is not a name of the form schema.table", "use no dot or slash in a name")
+
+
+def _require_known(noun: str, name: str, known: dict[str, Any]) -> None:
+    if name not in known:
+        hint = suggest(name, known, f"define it under `{noun}s` in ondatra.yaml")
+        raise ProjectError(f"unknown {noun} `{name}`", hint)

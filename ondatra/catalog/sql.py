@@ -1,0 +1,221 @@
+"""SQL read without running it: the tables, functions and parameters that a SELECT uses.
+
+DuckDB's own parser does the reading, so whatever runs can be read.
+"""
+
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import duckdb
+import msgspec
+
+from ondatra.errors import ProjectError, excerpt
+from ondatra.sqltext import fold, literal
+
+# The engine never downloads an extension, and a table name never means a Python variable.
+ENGINE_CONFIG: dict[str, Any] = {"python_enable_replacements": False, "autoinstall_known_extensions": False}
+
+_READING_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
+# These parse as columns, yet read the clock or the session.
+_BARE_FUNCTIONS = re.compile(r"current_\w+|localtime(stamp)?|session_user")
+
+
+class Usage(msgspec.Struct):
+    """What some SQL uses. Names are folded; each table has the line of its first use."""
+
+    tables: dict[str, int] = {}
+    functions: set[str] = set()
+    table_functions: set[str] = set()
+    parameters: dict[str, int] = {}
+    # Reads tables that cannot be told from the text.
+    is_opaque: bool = False
+    is_sampled: bool = False
+
+    def include(self, other: "Usage", line: int | None = None) -> None:
+        self.tables = {name: line or own for name, own in other.tables.items()} | self.tables
+        self.functions |= other.functions
+        self.table_functions |= other.table_functions
+        self.is_opaque |= other.is_opaque
+        self.is_sampled |= other.is_sampled
+
+
+def tokens(sql: str) -> list[tuple[int, str]]:
+    """Each token but comments: its offset in the UTF-8 bytes, and its text."""
+    data = sql.encode()
+    found = duckdb.tokenize(sql)
+    ends = [start for start, _ in found[1:]] + [len(data)]
+    return [
+        (start, data[start:end].decode(errors="replace").rstrip())
+        for (start, kind), end in zip(found, ends, strict=False)
+        if kind != duckdb.token_type.comment
+    ]
+
+
+def split_statements(sql: str) -> Iterator[str]:
+    """Each statement without its semicolon, after as many line ends as keep its line numbers."""
+    data = sql.encode()
+    start, has_code = 0, False
+    for offset, text in [*tokens(sql), (len(data), ";")]:
+        if text != ";":
+            has_code = True
+            continue
+        if has_code:
+            yield "\n" * data.count(b"\n", 0, start) + data[start:offset].decode()
+        start, has_code = offset + 1, False
+
+
+def one_statement(sql: str) -> str:
+    statements = list(split_statements(sql))
+    if len(statements) > 1:
+        line = _line(statements[1], tokens(statements[1])[0][0])
+        raise ProjectError("a second SQL statement starts here", "write one SELECT; use WITH for steps", line=line)
+    if not statements:
+        raise ProjectError("there is no SQL", "write one SELECT", line=1)
+    return statements[0]
+
+
+def fill_parameters(sql: str, literals: Mapping[str, str]) -> str:
+    """`$name` and `?` (named by position, from "1") replaced by SQL literals."""
+    if "$" not in sql and "?" not in sql:
+        return sql
+    data, filled, copied, position = sql.encode(), b"", 0, 0
+    found = tokens(sql)
+    for (offset, text), (next_offset, following) in zip(found, [*found[1:], (0, "")], strict=False):
+        if text == "?":
+            position += 1
+            name, end = str(position), offset + 1
+        elif text == "$":
+            name, end = fold(following), next_offset + len(following.encode())
+        else:
+            continue
+        if name in literals:
+            filled += data[copied:offset] + f"({literals[name]})".encode()
+            copied = end
+    return (filled + data[copied:]).decode()
+
+
+class Parser:
+    """Owns the DuckDB instance; the warehouse attaches its file to the same one, which saves a start."""
+
+    def __init__(self) -> None:
+        self.instance = duckdb.connect(":memory:", config=ENGINE_CONFIG)
+        self._lock = threading.Lock()
+
+    def column_type(self, text: str) -> duckdb.sqltypes.DuckDBPyType:
+        try:
+            with self._lock:
+                return self.instance.sqltype(text)
+        except duckdb.Error:
+            hint = "use a DuckDB type such as BIGINT, DOUBLE, VARCHAR, DATE, TIMESTAMPTZ or JSON"
+            raise ProjectError(f"`{text}` is not a column type", hint) from None
+
+    def usage(self, select: str) -> Usage:
+        """An error has a line, counted within `select`, but no file."""
+        tree = self._tree(select)
+        if tree.get("error_type") == "not implemented":
+            select = _pivots_as_selects(select)
+            tree = self._tree(select)
+        if tree.get("error_type") == "parser":
+            line = min(select.count("\n", 0, int(tree.get("position", 0))), select.rstrip().count("\n")) + 1
+            raise ProjectError(f"SQL {tree['error_message']}", line=line, detail=excerpt(select, line))
+        if tree["error"] or len(tree.get("statements", ())) != 1:
+            raise _not_a_select(select)
+        usage = Usage()
+        self._walk(tree["statements"][0], select, usage)
+        return usage
+
+    def _tree(self, select: str) -> Any:
+        query = f"SELECT json_serialize_sql({literal(select)}, skip_null := true, skip_empty := true)"
+        try:
+            with self._lock:
+                return msgspec.json.decode(self.instance.execute(query).fetchall()[0][0])
+        except (duckdb.Error, RecursionError, msgspec.DecodeError):
+            raise ProjectError("the SQL is nested past the parser's limit", "split it up", line=1) from None
+
+    def _walk(self, statement: Any, select: str, usage: Usage) -> None:
+        waiting: list[tuple[Any, frozenset[str]]] = [(statement, frozenset())]
+        while waiting:
+            node, ctes = waiting.pop()
+            if isinstance(node, dict):
+                if "cte_name" in node:
+                    # The first branch of a recursive CTE still means the real table of that name.
+                    waiting.append((node.pop("left", None), ctes))
+                    ctes |= {fold(node["cte_name"])}
+                for cte in node.pop("cte_map", {}).get("map", ()):
+                    waiting.append((cte["value"], ctes))
+                    ctes |= {fold(cte["key"])}
+                self._note(node, ctes, select, usage)
+                node = node.values()
+            waiting += [(child, ctes) for child in node or () if isinstance(child, dict | list)]
+
+    def _note(self, node: dict[str, Any], ctes: frozenset[str], select: str, usage: Usage) -> None:
+        kind = node.get("type")
+        if not isinstance(kind, str):
+            return
+        usage.is_sampled |= "sample" in node
+        if kind.endswith("_NODE") and kind not in _READING_NODES:
+            raise _not_a_select(select)
+        if kind == "BASE_TABLE":
+            name = fold(".".join(node["qualified_name"]["path"]))
+            if name not in ctes:
+                usage.tables[name] = _line(select, node.get("query_location", 0))
+        elif kind == "TABLE_FUNCTION":
+            self._note_table_function(node.pop("function"), node, select, usage)
+        elif "function_name" in node:
+            usage.functions.add(fold(node["function_name"]))
+        elif kind == "COLUMN_REF" and _BARE_FUNCTIONS.fullmatch(fold(node["column_names"][0])):
+            usage.functions.add(fold(node["column_names"][0]))
+        elif kind == "VALUE_PARAMETER":
+            usage.parameters[fold(node["identifier"])] = _line(select, node.get("query_location", 0))
+        elif kind == "SHOW_REF" and "query" not in node:
+            usage.table_functions.add("show")
+
+    def _note_table_function(self, call: Any, node: dict[str, Any], select: str, usage: Usage) -> None:
+        name = fold(call["function_name"])
+        node["arguments"] = arguments = call.get("arguments", [])
+        usage.table_functions.add(name)
+        if name in ("query_table", "query"):
+            text = arguments[0].get("expression", {}).get("literal", {}).get("text") if arguments else None
+            if text:
+                inner = self.usage(text if name == "query" else f"FROM {text}")
+                usage.include(inner, _line(select, node.get("query_location", 0)))
+            else:
+                usage.is_opaque = True
+
+
+def _line(sql: str, offset: int) -> int:
+    data = sql.encode()
+    return data.count(b"\n", 0, offset if offset < len(data) else 0) + 1
+
+
+def _not_a_select(sql: str) -> ProjectError:
+    line = _line(sql, next(iter(tokens(sql)), (0, ""))[0])
+    return ProjectError("only a SELECT can run here", "write one SELECT that changes nothing", line=line)
+
+
+def _pivots_as_selects(sql: str) -> str:
+    """A PIVOT without IN cannot be serialised. With IN added it reads the same tables, and can."""
+    data, edits = sql.encode(), []
+    # For each open bracket: the clause of a PIVOT that it is in, if any.
+    clauses = [""]
+    for offset, text in [*tokens(sql), (len(data), ")")]:
+        word = text.lower()
+        if clauses[-1] == "on" and word in (",", ")", "using", "group", "order", "limit", "union"):
+            edits.append(offset)
+        if word == "(":
+            clauses.append("")
+        elif word == ")":
+            clauses = clauses[:-1] or [""]
+        elif word in ("pivot", "pivot_wider"):
+            clauses[-1] = "source"
+        elif word == "join" and clauses[-1] == "source":
+            clauses[-1] = "join"
+        elif word in ("on", "using") and clauses[-1] in ("source", "join"):
+            clauses[-1] = "source" if clauses[-1] == "join" else word
+        elif clauses[-1] in ("on", "in") and word in (",", "in", "using", "group", "order", "limit", "union"):
+            clauses[-1] = "on" if word == "," else word
+    for offset in reversed(edits):
+        data = data[:offset] + (b"\n" if offset == len(data) else b"") + b" IN (0) " + data[offset:]
+    return data.decode()

@@ -1,0 +1,136 @@
+"""YAML text -> plain values that stay as typed, with the line of every key.
+
+Built from the parser's events, because PyYAML's own loader turns `NO` into false and `010`
+into 8, lets a repeated key win silently, and expands aliases without bound.
+"""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from ondatra.errors import ProjectError
+from ondatra.settings.reading import KeyPath, Origin
+
+_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_WORDS = {"true": True, "false": False, "null": None, "": None}
+_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,99}|(-?(?:0|[1-9][0-9]*)\.[0-9]+)")
+_DEEPEST = 100
+_MOST_ALIASED_VALUES = 200_000
+
+
+def read_yaml(text: str, origin: Origin, path: KeyPath = (), first_line: int = 1) -> Any:
+    try:
+        return _Builder(yaml.parse(text, _PARSER), origin, first_line).document(path)
+    except yaml.MarkedYAMLError as error:
+        # The line itself is never shown: it may hold a token.
+        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        lines = text.rstrip().split("\n")
+        at = min(marks[0], len(lines) - 1)
+        hint = _syntax_hint(lines[at], str(error.problem))
+        message = f"not valid YAML: {error.problem}"
+        raise ProjectError(message, hint, file=origin.file, line=first_line + at) from None
+    except yaml.YAMLError:
+        message = "not valid YAML: it holds a control character"
+        raise ProjectError(message, "remove it", file=origin.file, line=first_line) from None
+
+
+def _syntax_hint(line: str, problem: str) -> str:
+    if "\t" in line:
+        return "YAML is indented with spaces, not tabs"
+    if re.search(r"[{\[].*\$\{", line):
+        return 'inside { } or [ ], quote the variable: "${NAME}"'
+    if "escape" in problem or "hexdecimal" in problem:
+        return "put text with backslashes in single quotes"
+    return "check the indentation, and put a value in quotes if it holds `: `, brackets or starts with a symbol"
+
+
+def _plain(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if number := _NUMBER.fullmatch(text):
+        value = float(text) if number[1] else int(text)
+        return value if repr(value) == text else text
+    return text
+
+
+class _Builder:
+    def __init__(self, events: Iterator[Any], origin: Origin, first_line: int) -> None:
+        self.events = events
+        self.origin = origin
+        self.first_line = first_line
+        self.anchors: dict[str, tuple[Any, int]] = {}
+        self.values = 0
+        self.aliased_values = 0
+
+    def document(self, path: KeyPath) -> Any:
+        found = None
+        for event in self.events:
+            if isinstance(event, yaml.NodeEvent):
+                value = self.node(event, path)
+                if found is not None and value is not None:
+                    raise self.error(event, "a second YAML document starts here", "keep one in each file")
+                found = value if found is None else found
+        return found
+
+    def node(self, event: Any, path: KeyPath) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            return self.alias(event)
+        if len(path) > _DEEPEST:
+            raise self.error(event, f"values are nested past the limit of {_DEEPEST} levels", "flatten them")
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self.error(event, "a value starts with `!`, which YAML reads as a tag", "put it in quotes")
+        values_before = self.values
+        self.values += 1
+        value: Any
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else _plain(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = []
+            while not isinstance(item := next(self.events), yaml.SequenceEndEvent):
+                self.origin.lines[*path, len(value)] = self.line(item)
+                value.append(self.node(item, (*path, len(value))))
+        else:
+            value = self.mapping(path)
+        if event.anchor:
+            self.anchors[event.anchor] = value, self.values - values_before
+        return value
+
+    def mapping(self, path: KeyPath) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        inherited: dict[str, Any] = {}
+        while not isinstance(event := next(self.events), yaml.MappingEndEvent):
+            if not isinstance(event, yaml.ScalarEvent):
+                raise self.error(event, "a key must be plain text", "put a value that starts with { in quotes")
+            key = event.value
+            if key == "<<" and not event.style:
+                bases = self.node(next(self.events), path)
+                for base in bases if isinstance(bases, list) else [bases]:
+                    if not isinstance(base, dict):
+                        raise self.error(event, "`<<` takes a map", "write `<<: *name`")
+                    inherited = base | inherited
+            elif key in own:
+                message = f"`{key}` is given twice, on lines {self.origin.line(*path, key)} and {self.line(event)}"
+                raise self.error(event, message, "keep one")
+            else:
+                self.origin.lines[*path, key] = self.line(event)
+                own[key] = self.node(next(self.events), (*path, key))
+        return inherited | own
+
+    def alias(self, event: Any) -> Any:
+        if event.anchor not in self.anchors:
+            raise self.error(event, "an alias names no earlier anchor", "put text that starts with * in quotes")
+        value, size = self.anchors[event.anchor]
+        self.values += size
+        self.aliased_values += size
+        if self.aliased_values > _MOST_ALIASED_VALUES:
+            message = f"aliases expand past the limit of {_MOST_ALIASED_VALUES:,} values"
+            raise self.error(event, message, "use fewer aliases inside aliases")
+        return value
+
+    def line(self, event: Any) -> int:
+        return self.first_line + int(event.start_mark.line)
+
+    def error(self, event: Any, message: str, hint: str) -> ProjectError:
+        return ProjectError(message, hint, file=self.origin.file, line=self.line(event))
