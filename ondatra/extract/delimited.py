@@ -41,8 +41,7 @@ def read_rows(text: str, delimiter: str | None = None) -> Iterator[dict[str, str
             raise OndatraError(
                 f"CSV line {line}: got {len(fields)} field{'s' * (len(fields) != 1)}, "
                 f"want {len(names)} as in the header",
-                "check that the text is complete, starts with its header, and quotes fields that hold the "
-                "delimiter",
+                "check that the text is complete, starts with its header, and quotes fields that hold the delimiter",
                 detail=_excerpt(text, line),
             )
         yield {name: field or None for name, field in zip(names, fields, strict=True)}

@@ -47,9 +47,7 @@ def expect(parameter: str, value: object, *types: type) -> None:
 def expect_one_of(parameter: str, value: str, choices: Collection[str]) -> None:
     expect(parameter, value, str)
     if value not in choices:
-        raise OndatraError(
-            f"`{parameter}`: got {value!r}, want one of {', '.join(choices)}", suggest(value, choices)
-        )
+        raise OndatraError(f"`{parameter}`: got {value!r}, want one of {', '.join(choices)}", suggest(value, choices))
 
 
 def as_text(name: str, value: object) -> str:

@@ -19,11 +19,7 @@ def _from_base64(text: str) -> bytes:
 
 
 _ALGORITHMS = ("md5", "sha1", "sha256", "sha512")
-_KEY_ENCODINGS: dict[str, Callable[[str], bytes]] = {
-    "text": str.encode,
-    "hex": bytes.fromhex,
-    "base64": _from_base64,
-}
+_KEY_ENCODINGS: dict[str, Callable[[str], bytes]] = {"text": str.encode, "hex": bytes.fromhex, "base64": _from_base64}
 _OUTPUTS: dict[str, Callable[[bytes], str]] = {
     "hex": bytes.hex,
     "base64": lambda data: base64.b64encode(data).decode(),
@@ -47,9 +43,7 @@ def sha512(text: str, output: str = "hex") -> str:
     return _hash("sha512", text, output)
 
 
-def hmac(
-    key: str, text: str, algorithm: str = "sha256", output: str = "hex", key_encoding: str = "text"
-) -> str:
+def hmac(key: str, text: str, algorithm: str = "sha256", output: str = "hex", key_encoding: str = "text") -> str:
     expect("key", key, str)
     expect("text", text, str)
     expect_one_of("algorithm", algorithm, _ALGORITHMS)
@@ -79,9 +73,7 @@ def base64_decode(text: str) -> str:
             'keep it encoded; crypto.hmac takes such a key with key_encoding="base64"',
         ) from None
     except ValueError:
-        raise OndatraError(
-            "`text` is not valid base64", "check that it is complete and has no prefix"
-        ) from None
+        raise OndatraError("`text` is not valid base64", "check that it is complete and has no prefix") from None
 
 
 def uuid(name: str | None = None) -> str:

@@ -31,8 +31,7 @@ def sub(pattern: str, replacement: str, text: str, count: int = 0) -> str:
         return _compile(pattern).sub(replacement, text, count)
     except (re.error, IndexError) as error:
         raise OndatraError(
-            f"invalid replacement `{replacement}`: {error}",
-            r"write a group as \1 or \g<name>, and a backslash as \\",
+            f"invalid replacement `{replacement}`: {error}", r"write a group as \1 or \g<name>, and a backslash as \\"
         ) from None
 
 

@@ -28,11 +28,7 @@ _MICROSECONDS_IN = {
     "days": Fraction(86400 * 10**6),
     "weeks": Fraction(7 * 86400 * 10**6),
 }
-_CLOCK_PERIODS = {
-    "second": timedelta(seconds=1),
-    "minute": timedelta(minutes=1),
-    "hour": timedelta(hours=1),
-}
+_CLOCK_PERIODS = {"second": timedelta(seconds=1), "minute": timedelta(minutes=1), "hour": timedelta(hours=1)}
 _MONTHS_IN = {"month": 1, "quarter": 3, "year": 12}
 _MONTHS = (
     *("January", "February", "March", "April", "May", "June"),
@@ -42,9 +38,7 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 
 # The standard parsers accept too much: a Unix time can pass for a date, and an unknown zone for none.
 _OFFSET = r"Z|UTC|GMT|[+-]\d\d(?::?[0-5]\d)?"
-_ISO = re.compile(
-    rf"(\d{{4}}-\d\d-\d\d|\d{{8}})(?:[T ](\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?) ?({_OFFSET})?)?", re.I
-)
+_ISO = re.compile(rf"(\d{{4}}-\d\d-\d\d|\d{{8}})(?:[T ](\d\d(?::?\d\d(?::?\d\d(?:[.,]\d+)?)?)?) ?({_OFFSET})?)?", re.I)
 _RFC_2822 = re.compile(
     r"(?:[a-z]+, +)?\d\d?[ -][a-z]+[ -]\d{2,4} \d\d?:\d\d(?::\d\d)? "
     r"(?:[+-]\d{4}|Z|UTC?|GMT|[ECMP][SD]T)(?: \(.*\))?",
@@ -215,9 +209,7 @@ def _zone(name: str) -> tzinfo:
     except (KeyError, ValueError, OSError):
         pass
     known = available_timezones() - {"localtime"}
-    otherwise = (
-        'use a name like "Europe/Stockholm"' if known else "install the zone names: pip install tzdata"
-    )
+    otherwise = 'use a name like "Europe/Stockholm"' if known else "install the zone names: pip install tzdata"
     raise OndatraError(f"unknown time zone {name!r}", suggest(name, known, otherwise))
 
 

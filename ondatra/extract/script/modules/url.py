@@ -63,6 +63,4 @@ def decode(text: str) -> str:
 
 
 def _not_utf8() -> OndatraError:
-    return OndatraError(
-        "got percent escapes that are not UTF-8 text", "pass the value on without decoding it"
-    )
+    return OndatraError("got percent escapes that are not UTF-8 text", "pass the value on without decoding it")

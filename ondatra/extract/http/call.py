@@ -1,0 +1,86 @@
+"""A request as a script or `rest` asks for it, and its address and body as they are sent."""
+
+from typing import Any
+from urllib.parse import quote, unquote, urlencode
+
+import httpx
+import msgspec
+
+from ondatra.errors import OndatraError, shorten
+from ondatra.settings.reading import as_typed
+
+
+class Call(msgspec.Struct, kw_only=True):
+    method: str
+    # With `connection`, a path below its base URL.
+    url: str
+    connection: str | None = None
+    params: dict[str, Any] | None = None
+    headers: dict[str, str | int | float | bool | None] | None = None
+    json: Any = None
+    data: str | dict[str, Any] | None = None
+    auth: tuple[str, str] | None = None
+    timeout: float | None = None
+    retry: int | None = None
+    backoff: float = 1
+    expect: list[int] | int = []
+    # A next link from the server: it may lead to another origin, which then gets no credentials.
+    follow: str | None = None
+
+    def expects(self, status: int) -> bool:
+        return status == self.expect if isinstance(self.expect, int) else status in self.expect
+
+    def content(self) -> tuple[bytes, dict[str, str]]:
+        """The body, and the header that says what it is."""
+        if self.json is not None and self.data is not None:
+            raise OndatraError("a request has one body", "give `json` or `data`, not both")
+        if self.json is not None:
+            return msgspec.json.encode(self.json), {"content-type": "application/json"}
+        if isinstance(self.data, dict):
+            return encode_params(self.data).encode(), {"content-type": "application/x-www-form-urlencoded"}
+        return (self.data or "").encode(), {}
+
+
+def encode_params(params: dict[str, Any]) -> str:
+    pairs = []
+    for name, given in params.items():
+        for value in given if isinstance(given, list) else [given]:
+            if isinstance(value, dict | list):
+                raise OndatraError(f"parameter `{name}` is not a plain value", "pass `json.encode(value)`")
+            if value is not None:
+                pairs.append((name, as_typed(value)))
+    return urlencode(pairs, quote_via=quote)
+
+
+def with_params(url: str, params: dict[str, Any] | None) -> str:
+    """The URL's own query stays as it is, to the byte: it may be signed."""
+    query = encode_params(params) if params else ""
+    url = url.partition("#")[0]
+    return url + ("&" if "?" in url else "?") + query if query else url
+
+
+def parse_url(text: str) -> httpx.URL:
+    try:
+        url = httpx.URL(text)
+        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
+            return url
+    except (httpx.InvalidURL, UnicodeError):
+        pass
+    raise OndatraError(f"`{shorten(text)}` is not a web address", "write it like https://api.example.com/path")
+
+
+def origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def below(base_url: str, path: str) -> str:
+    """A connection's path as a URL. It cannot name another origin, or climb out of the base."""
+    if path.lower().startswith(("http://", "https://")) and origin(parse_url(path)) == origin(parse_url(base_url)):
+        return path
+    route, mark, query = path.partition("?")
+    if route.startswith("//") or "://" in route or ".." in unquote(route).replace("\\", "/").split("/"):
+        hint = "give a path below its `base_url`, or use `http.get` for another address"
+        raise OndatraError(f"`{shorten(path)}` leads away from the connection", hint)
+    base, base_mark, base_query = base_url.partition("?")
+    joined = f"{base.rstrip('/')}/{route.lstrip('/')}" if route else base
+    return joined + (mark or base_mark) + "&".join(filter(None, (base_query, query)))

@@ -1,0 +1,62 @@
+"""Whether a failed attempt is repeated, after how long, and what is said when it is not."""
+
+import random
+import ssl
+import time
+from collections.abc import Mapping
+from email.utils import mktime_tz, parsedate_tz
+
+import httpx
+
+from ondatra.errors import OndatraError, UnavailableError
+from ondatra.extract.http.wire import proxy_for
+from ondatra.settings.units import is_number
+
+DEFAULT_RETRIES = 3
+LONGEST_RETRY_AFTER = 300
+_LONGEST_BACKOFF = 60
+
+# The request never left.
+NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
+
+
+def backoff(base: float, attempt: int) -> float:
+    return min(base * 2.0 ** min(attempt, 30), _LONGEST_BACKOFF) * random.uniform(0.75, 1.25)
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """Seconds, or an HTTP date, which is compared with the server's own clock (RFC 9110, 10.2.3)."""
+    value = headers.get("retry-after", "")
+    if is_number(value):
+        return float(value)
+    try:
+        then, now = parsedate_tz(value), parsedate_tz(headers.get("date", ""))
+        return then and max(mktime_tz(then) - (mktime_tz(now) if now else time.time()), 0)
+    except (ValueError, OverflowError):
+        return None
+
+
+def is_final(error: httpx.RequestError) -> bool:
+    return isinstance(error, httpx.LocalProtocolError) or _is_untrusted(error)
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def broken(error: httpx.RequestError, method: str, url: httpx.URL, timeout: float) -> OndatraError:
+    request = f"{method} {url}"
+    if _is_untrusted(error):
+        hint = "if you trust the issuer, name its certificate in SSL_CERT_FILE or the connection's `ca`"
+        return OndatraError(f"the certificate of {url.host} is not trusted", hint, detail=str(error))
+    if isinstance(error, httpx.LocalProtocolError):
+        return OndatraError(f"{request} cannot be sent: {error}", "check the method and the headers")
+    if isinstance(error, NOT_SENT):
+        way = " through the proxy" if proxy_for(url) else ""
+        hint = "check the network, the address and HTTPS_PROXY; to work offline from recordings, add `--replay`"
+        return UnavailableError(f"cannot reach {url.host}{way}: {error}", hint, detail=request)
+    if isinstance(error, httpx.TimeoutException):
+        return UnavailableError(f"{request} passed its timeout of {timeout:g}s", "raise `timeout`, or ask for less")
+    return UnavailableError(f"{request} broke off: {error or type(error).__name__}", "run again")

@@ -1,0 +1,113 @@
+"""A script's HTTP calls, and the errors among them that it must not pass over."""
+
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from ondatra import dialect
+from ondatra.errors import OndatraError, suggest
+from ondatra.extract.http import responses
+from ondatra.extract.http.call import Call, encode_params
+from ondatra.extract.http.session import Session
+from ondatra.extract.messages import Response
+from ondatra.extract.script.packing import pack
+
+_OPTIONS = ("params", "headers", "json", "data", "auth", "timeout", "retry", "backoff", "expect")
+
+
+class Requests:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._limits = session.setup.limits
+        self._unnoticed: OndatraError | None = None
+        self._unreadable: OndatraError | None = None
+
+    @property
+    def trouble(self) -> OndatraError | None:
+        """What went wrong with a reply: the likely cause of a script error that follows it."""
+        return self._unnoticed or self._unreadable
+
+    def raise_unnoticed(self) -> None:
+        if self._unnoticed:
+            raise self._unnoticed
+
+    def require_connection(self, name: str) -> None:
+        self._session.connection(name)
+
+    def request(self, connection: str | None, method: str, url: str, options: dict[str, Any]) -> list[Any]:
+        call = _call(connection, method, url, options)
+        response = self._session.send(call)
+        is_ok = responses.is_ok(response)
+        if not is_ok and not call.expects(response.status):
+            self._unnoticed = self._unnoticed or _status_error(response)
+        packed, text = self._body(response)
+        if connection:
+            response = self._without_address(response, connection)
+        return [is_ok, response.status, packed, text, response.headers, responses.links(response), response.url]
+
+    def request_json(self, connection: str, method: str, path: str, options: dict[str, Any]) -> str:
+        call = _call(connection, method, path, options)
+        response = self._session.send(call)
+        if not responses.is_ok(response) and not call.expects(response.status):
+            raise _status_error(response)
+        has_json = responses.is_ok(response) and response.status != 204
+        return pack(responses.parse_json(response) if has_json else None, self._limits)
+
+    def place_http_error(self, call_stack: str) -> None:
+        if self._unnoticed:
+            dialect.retell(call_stack, self._session.setup.scripts, self._unnoticed)
+
+    def _body(self, response: Response) -> tuple[str | None, str | None]:
+        """Packed JSON and text; None for what the body is not."""
+        self._unreadable = None
+        text = None if responses.is_ok(response) else response.body.decode(errors="replace")
+        try:
+            text = responses.text(response)
+            value = responses.parse_json(response)
+        except OndatraError as error:
+            if (
+                text is None
+                or text.lstrip().startswith(("{", "["))
+                or "json" in response.headers.get("content-type", "")
+            ):
+                self._unreadable = error
+            return None, text
+        return pack(value, self._limits), text
+
+    def _without_address(self, response: Response, name: str) -> Response:
+        """URLs become paths that the connection takes again, and credentials are left out."""
+        connection = self._session.connection(name)
+        base = connection.base_url.partition("?")[0].rstrip("/")
+        place = urlsplit(base)
+        address = re.compile(rf"(?:{re.escape(place.scheme)}://{re.escape(place.netloc)})(?:{re.escape(place.path)})?")
+        auth = connection.auth
+        key = encode_params({auth.name: auth.value}) if auth and auth.place == "query" else None
+
+        def hidden(text: str) -> str:
+            text = re.sub(rf"{re.escape(key)}&|[?&]{re.escape(key)}", "", text) if key else text
+            return address.sub("", text)
+
+        headers = {name: hidden(value) for name, value in response.headers.items() if name != "set-cookie"}
+        if found := responses.links(response):
+            headers["link"] = ", ".join(f'<{hidden(link["url"])}>; rel="{rel}"' for rel, link in found.items())
+        return msgspec.structs.replace(response, url=hidden(response.url), headers=headers)
+
+
+def _status_error(response: Response) -> OndatraError:
+    return responses.status_error(response, f"pass `expect=[{response.status}]`")
+
+
+def _call(connection: str | None, method: str, url: str, options: dict[str, Any]) -> Call:
+    for name in options.keys() - _OPTIONS:
+        raise OndatraError(f"a request takes no `{name}`", suggest(name, _OPTIONS))
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        call = msgspec.convert({"connection": connection, "method": method.upper(), "url": url, **given}, Call)
+    except msgspec.ValidationError as error:
+        message = str(error).replace("`$.", "`").replace("`object", "`dict").replace("`array", "`list")
+        raise OndatraError(f"a request's argument is wrong: {message}", "check the arguments of this call") from None
+    if min(call.timeout or 0, call.retry or 0, call.backoff) < 0:
+        raise OndatraError("`timeout`, `retry` and `backoff` cannot be negative", "use 0 or more")
+    return call

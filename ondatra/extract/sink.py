@@ -1,0 +1,61 @@
+"""Records -> JSON lines for the coordinator. Values are passed on as the bytes they came as."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from ondatra.errors import OndatraError
+from ondatra.extract.messages import Channel, Rows
+
+_FIELDS = msgspec.json.Decoder(dict[str, Raw])
+_VALUES = msgspec.json.Decoder(list[Raw])
+_ENCODER = msgspec.json.Encoder()
+
+
+class Sink:
+    def __init__(self, channel: Channel, fields: dict[str, Any]) -> None:
+        self._channel = channel
+        self._fields = fields
+
+    def write(self, output: str, lines: bytes, count: int) -> None:
+        if not count:
+            return
+        if self._fields:
+            rows: list[dict[str, Any]] = _FIELDS.decode_lines(lines)
+            for name, value in self._fields.items():
+                for row in rows:
+                    row.setdefault(name, value)
+            lines = _ENCODER.encode_lines(rows)
+        self._channel.tell(Rows(output, lines, count))
+
+
+def as_lines(records: Sequence[Raw]) -> bytes:
+    """A record that is not an object becomes the column `value`."""
+    if not records:
+        return b""
+    lines = b"\n".join([*records, b""])
+    if lines.count(b"\n") > len(records):
+        # JSON has raw line ends only between values, and never a raw NUL.
+        lines = b"\0".join([*records, b""]).translate(bytes.maketrans(b"\n\r\0", b"  \n"))
+    if lines.startswith(b"{") + lines.count(b"\n{") < len(records):
+        rows = lines.split(b"\n")[:-1]
+        lines = b"".join(row + b"\n" if row.startswith(b"{") else b'{"value":%b}\n' % row for row in rows)
+    return lines
+
+
+def zip_columns(columns: dict[str, Raw]) -> tuple[bytes, int]:
+    """Parallel arrays as lines, and their number."""
+    arrays = {}
+    for name, array in columns.items():
+        try:
+            arrays[name] = _VALUES.decode(array)
+        except msgspec.ValidationError:
+            raise OndatraError(f"column `{name}` is not a list", "give an object whose values are all lists") from None
+    lengths = {name: len(values) for name, values in arrays.items()}
+    if len(set(lengths.values())) > 1:
+        listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
+        raise OndatraError(f"columns of unequal length: {listed}", "only lists of one length line up as rows")
+    rows = [dict(zip(arrays, values, strict=True)) for values in zip(*arrays.values(), strict=True)]
+    return _ENCODER.encode_lines(rows), len(rows)
