@@ -1,0 +1,85 @@
+"""Constraints, audits and warnings, run inside the transaction."""
+
+import re
+from datetime import datetime
+
+import duckdb
+
+from ondatra.catalog.checks import Check
+from ondatra.errors import OndatraError, counted, shorten
+from ondatra.settings import units
+from ondatra.sqltext import literal
+from ondatra.warehouse.transaction import Transaction, explain
+
+_SHOWN_ROWS = 5
+_FIRST_CALL = re.compile(r"(\w+\([^()']*\))\s*([=<>!]|between\b)", re.IGNORECASE)
+
+
+def run_check(sql: Transaction, check: Check, relation: str, rows_before: int, now: datetime) -> OndatraError | None:
+    """The failure, if it fails."""
+    try:
+        finding = _finding(sql, check, relation, rows_before, now)
+    except duckdb.Error as error:
+        failure = explain(error)
+        failure.message, failure.line = (f"{check.level} `{check.text}` cannot run: {failure.message}", check.line)
+        raise failure from None
+    if finding is None:
+        return None
+    summary, *rows = finding
+    hint = "correct the source or the check" + ("" if check.level == "warning" else "; a `warning` would let it load")
+    return OndatraError(
+        f"{check.level} `{check.text}` failed: {summary}", hint, line=check.line, detail="\n".join(rows)
+    )
+
+
+def _finding(sql: Transaction, check: Check, relation: str, rows_before: int, now: datetime) -> list[str] | None:
+    """A summary, then some offending rows."""
+    arguments = check.arguments
+    if check.form == "not_null":
+        return _offenders(sql, relation, "WHERE " + " OR ".join(f"{column} IS NULL" for column in arguments))
+    if check.form == "unique":
+        present = " AND ".join(f"{column} IS NOT NULL" for column in arguments)
+        return _offenders(
+            sql, relation, f"WHERE {present} QUALIFY count(*) OVER (PARTITION BY {', '.join(arguments)}) > 1"
+        )
+    if check.form == "references":
+        column, table, key = arguments
+        # NOT IN is NULL, and so would pass, as soon as the parent holds a null.
+        parents = f"SELECT parent.{key} FROM {table} parent WHERE parent.{key} IS NOT NULL"
+        return _offenders(sql, relation, f"WHERE {column} IS NOT NULL AND {column} NOT IN ({parents})")
+    if check.form == "freshness":
+        newest = f"max({arguments[0]}::TIMESTAMPTZ)"
+        oldest_allowed = literal(now - units.duration(arguments[1]))
+        ((is_fresh, found),) = sql.rows(f"SELECT {newest} >= {oldest_allowed}, {newest}::VARCHAR FROM {relation}")
+        return None if is_fresh else [f"the newest value is {found or 'NULL'}"]
+    if check.form == "max_shrink":
+        rows = sql.number(f"SELECT count(*) FROM {relation}")
+        allowed = float(arguments[0].rstrip(" %"))
+        return [f"{rows_before} rows became {rows}"] if (rows_before - rows) * 100 > allowed * rows_before else None
+    return _expression(sql, check, relation)
+
+
+def _expression(sql: Transaction, check: Check, relation: str) -> list[str] | None:
+    holds = f"({check.text}\n)"
+    # Over no rows, an aggregate still gives one.
+    over_nothing = f"(SELECT {holds} AS holds FROM {relation} WHERE false)"
+    if set(sql.columns(over_nothing).values()) != {"BOOLEAN"}:
+        raise OndatraError(
+            f"{check.level} `{check.text}` is not true or false", "compare it, as in `x > 0`", line=check.line
+        )
+    if not sql.has_rows(over_nothing):
+        return _offenders(sql, f"(SELECT *, {holds} AS _ondatra_holds FROM {relation})", "WHERE NOT _ondatra_holds")
+    call = _FIRST_CALL.match(check.text)
+    ((passes, found),) = sql.rows(f"SELECT {holds}, ({call[1] if call else holds})::VARCHAR FROM {relation}")
+    return None if passes else [f"{call[1] if call else 'it'} is {found or 'NULL'}"]
+
+
+def _offenders(sql: Transaction, relation: str, condition: str) -> list[str] | None:
+    offending = f"(SELECT COLUMNS(lambda name: name <> '_ondatra_holds') FROM {relation} {condition})"
+    count = sql.number(f"SELECT count(*) FROM {offending}")
+    if not count:
+        return None
+    rows = sql.rows(
+        f"SELECT to_json(_ondatra_offender)::VARCHAR FROM {offending} _ondatra_offender LIMIT {_SHOWN_ROWS}"
+    )
+    return [counted(count, "row"), *(shorten(row) for (row,) in rows)]

@@ -1,0 +1,91 @@
+"""The one transaction: a model's tables, checks, cursors, ledger and run record."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from ondatra.errors import OndatraError, counted
+from ondatra.settings.project import Destination
+from ondatra.settings.reading import as_typed
+from ondatra.sqltext import quote_table
+from ondatra.warehouse.cursors import stepped_back
+from ondatra.warehouse.database import Database
+from ondatra.warehouse.exports import export_digest
+from ondatra.warehouse.load import Change, Load
+from ondatra.warehouse.state import Cursor, RunRecord, State, StateChange
+from ondatra.warehouse.transaction import Transaction, explain
+from ondatra.warehouse.writing import TableWrite
+
+
+def commit(
+    database: Database, load: Load, destinations: dict[str, Destination], record: Callable[[list[Change]], RunRecord]
+) -> list[Change]:
+    """`record` makes the run's record from what changed, so that it commits with the rows."""
+    with database.writing:
+        with explained(load), database.transaction() as sql:
+            update = StateChange(database.state, sql)
+            writes = write_tables(sql, database.state, load)
+            for write in writes:
+                if write.after:
+                    write.check(quote_table(write.table.name), "audit", "warning")
+            _record_state(update, database.state, load, writes, destinations)
+            changes = [write.change for write in writes]
+            update.add_run(record(changes))
+        update.committed()
+    return changes
+
+
+def write_tables(sql: Transaction, state: State, load: Load) -> list[TableWrite]:
+    writes = [TableWrite(sql, state, load, table, rebuild=load.rebuild) for table in load.model.tables]
+    for write in writes:
+        write.write()
+    return writes
+
+
+@contextmanager
+def explained(load: Load) -> Iterator[None]:
+    """Whatever goes wrong inside is placed in the model's file."""
+    try:
+        yield
+    except duckdb.Error as error:
+        failure = explain(error, load.model.select)
+        raise failure.at(load.model.file, failure.line) from None
+    except OndatraError as error:
+        raise error.at(load.model.file, error.line) from None
+
+
+def record_run(database: Database, record: RunRecord) -> None:
+    """For a run that wrote nothing."""
+    with database.transaction() as sql:
+        StateChange(database.state, sql).add_run(record)
+
+
+def _record_state(
+    update: StateChange, state: State, load: Load, writes: list[TableWrite], destinations: dict[str, Destination]
+) -> None:
+    model, version = load.model, state.next_version()
+    if load.rebuild or not state.is_begun(model.name):
+        update.forget_progress(model.name)
+    for write in writes:
+        if not write.after:
+            continue
+        before, table = write.before, write.table
+        write.after.version = version if write.is_changed or not before else before.version
+        write.after.exports = export_digest(model, table, destinations)
+        update.set_table(table.name, write.after)
+        if write.after.exports:
+            is_new_export = not before or before.exports != write.after.exports
+            if is_new_export or table.settings.kind == "view" or (write.is_changed and write.changed_slices is None):
+                update.add_unexported(table.name, [None])
+            elif write.changed_slices:
+                update.add_unexported(table.name, write.changed_slices)
+    if cursors := writes[0].cursors:
+        column = model.settings.incremental or ""
+        # A `lookback` that cannot apply should fail now, not on the next run.
+        stepped_back(next(iter(cursors.values())), model.settings.lookback)
+        update.set_cursors(model.name, {item: Cursor(column, value) for item, value in cursors.items()})
+        moved = f"is now {as_typed(cursors[''])}" if "" in cursors else f"moved for {counted(len(cursors), 'item')}"
+        writes[0].change.notes.append(f"cursor {column} {moved}")
+    if load.span:
+        update.set_slices(model.name, load.span, load.clock, version)

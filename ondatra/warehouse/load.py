@@ -1,0 +1,48 @@
+"""What a commit is given, and what it says it changed."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct
+
+from ondatra.batch.rows import Batch
+from ondatra.catalog.model import Model
+from ondatra.periods import Span
+
+
+class Item(Struct):
+    """A `for_each` item; a model without `for_each` has one, whose key is empty."""
+
+    # Its fields as JSON, with no secret in them.
+    key: str = ""
+    # The columns that it adds to its rows.
+    fields: dict[str, Any] = {}
+    # Its cursor before this run, without `lookback`.
+    cursor: Any = None
+
+
+class Load(Struct):
+    model: Model
+    items: list[Item]
+    span: Span | None
+    started: datetime
+    # What "now" is; in a replay, the time of the recording.
+    clock: datetime
+    rebuild: bool = False
+    # The rows: a batch for each output, or a SELECT with its parameters filled in.
+    batches: dict[str, Batch] = {}
+    select: str | None = None
+    fingerprint: str | None = None
+
+
+class Change(Struct):
+    """What happened to one table."""
+
+    table: str
+    rows: int = 0
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    # Lines for the user, on columns and the cursor.
+    notes: list[str] = []
+    warnings: list[str] = []

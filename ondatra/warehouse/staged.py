@@ -1,0 +1,91 @@
+"""Rows on their way into a table: a relation that already has the table's coming columns."""
+
+from msgspec import Struct
+
+from ondatra.batch.rows import Batch
+from ondatra.batch.types import FieldPath, Type
+from ondatra.catalog.model import Table
+from ondatra.errors import OndatraError, suggest
+from ondatra.sqltext import fold, quote
+from ondatra.warehouse.transaction import Transaction
+
+BATCH = "_ondatra_batch"
+ROW = "_ondatra_row"
+HISTORY_COLUMNS: dict[str, Type] = {
+    "valid_from": "TIMESTAMP WITH TIME ZONE",
+    "valid_to": "TIMESTAMP WITH TIME ZONE",
+    "is_current": "BOOLEAN",
+}
+
+
+class Field(Struct):
+    """A column, or a field inside one, that a setting names."""
+
+    path: tuple[str, ...]
+    type: Type
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
+    def of(self, relation: str) -> str:
+        return ".".join([relation, *map(quote, self.path)])
+
+
+class Staged(Struct):
+    table: Table
+    relation: str
+    columns: dict[str, Type]
+    batch: Batch | None = None
+    # For each column, the key that it has in the batch.
+    keys: dict[str, str] = {}
+    notes: list[str] = []
+    scratch_tables: list[str] = []
+
+    @property
+    def column_list(self) -> str:
+        return ", ".join(map(quote, self.columns))
+
+    def materialise(self, sql: Transaction) -> int:
+        """Make it the temporary table BATCH, with each row's number in ROW, for reading many times."""
+        select = f"SELECT *, row_number() OVER () AS {ROW} FROM {self.relation}"
+        self.relation = BATCH
+        self.scratch_tables.append(BATCH)
+        return sql.number(f"CREATE TEMPORARY TABLE {BATCH} AS {select}")
+
+    def field(self, setting: str, name: str) -> Field:
+        path: list[str] = []
+        type_: Type = self.columns
+        for step in [name] if _find(name, self.columns) else name.split("."):
+            fields = type_ if isinstance(type_, dict) else {}
+            found = _find(step, fields)
+            if found is None:
+                message = f"`{setting}` names `{name}`, which is not among the columns"
+                raise OndatraError(message, suggest(step, fields), line=self.table.line(setting))
+            path.append(found)
+            type_ = fields[found]
+        return Field(tuple(path), type_)
+
+
+def _find(name: str, names: dict[str, Type]) -> str | None:
+    return next((known for known in names if fold(known) == fold(name)), None)
+
+
+def reserved_names(table: Table) -> list[str]:
+    return [ROW, *(HISTORY_COLUMNS if table.settings.kind == "scd2" else ())]
+
+
+def declared_types(table: Table, stored: dict[str, Type]) -> dict[str, Type | None]:
+    """Declared columns, under the spelling that the table has them by. None: only described."""
+    return {_find(name, stored) or name: table.types.get(name) for name in table.settings.columns}
+
+
+def refuse_extra(table: Table, names: list[str]) -> OndatraError:
+    message = f"fields that `columns` does not declare: {', '.join(names[:20])}"
+    return OndatraError(
+        message, "declare them, or set `extra_columns` to add or drop", line=table.line("extra_columns")
+    )
+
+
+def column_line(table: Table, path: FieldPath) -> int:
+    return table.line("columns", _find(path[0] or "", dict.fromkeys(table.settings.columns, "")) or "")

@@ -1,0 +1,197 @@
+"""Schema `_ondatra`: what is known of each table, the cursors, the partition ledger and the runs.
+
+It is read once, when the database opens: the lock keeps everyone else from changing it.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from ondatra.batch.types import FieldPath
+from ondatra.errors import OndatraError
+from ondatra.periods import Span
+from ondatra.sqltext import fold, json_rows, literal
+from ondatra.warehouse.transaction import Transaction
+
+FORMAT_VERSION = 1
+
+_CREATE = f"""
+CREATE SCHEMA _ondatra;
+CREATE TABLE _ondatra.format AS SELECT {FORMAT_VERSION} AS version;
+CREATE TABLE _ondatra.tables (name VARCHAR, state VARCHAR);
+CREATE TABLE _ondatra.cursors (model VARCHAR, item VARCHAR, column_name VARCHAR, last_value VARCHAR);
+CREATE TABLE _ondatra.partitions (
+    model VARCHAR, slice_start TIMESTAMP, slice_end TIMESTAMP, is_complete BOOLEAN, version BIGINT);
+CREATE TABLE _ondatra.runs (
+    model VARCHAR, status VARCHAR, kind VARCHAR, run_type VARCHAR, rows BIGINT, started_at TIMESTAMPTZ,
+    seconds DOUBLE, changes VARCHAR, output VARCHAR, error VARCHAR);
+CREATE TABLE _ondatra.unexported (name VARCHAR, slice VARCHAR)
+"""
+
+
+class TableState(msgspec.Struct, omit_defaults=True):
+    kind: str
+    # Rises whenever the rows may have changed.
+    version: int
+    # Of a SQL model: a digest of its text and, for a table, of its inputs.
+    fingerprint: str | None = None
+    unique_key: list[str] = []
+    # The `for_each` items that gave rows last time.
+    filled_items: list[str] = []
+    # For `append`: fields that were added when the stored rows reached a cursor value.
+    late_fields: list[tuple[str, list[FieldPath]]] = []
+    # A digest of where and how it is exported.
+    exports: str | None = None
+
+
+class Cursor(msgspec.Struct):
+    column: str
+    value: Any
+
+
+class SliceState(msgspec.Struct):
+    is_complete: bool
+    version: int
+
+
+class RunRecord(msgspec.Struct):
+    model: str
+    status: str
+    kind: str
+    run_type: str
+    rows: int
+    started_at: datetime
+    seconds: float
+    changes: str
+    output: str
+    error: str | None
+
+
+class State:
+    """Keyed by folded names."""
+
+    def __init__(self, sql: Transaction, *, writable: bool) -> None:
+        listing = """SELECT schema_name, table_name, false FROM duckdb_tables() WHERE database_name = current_database()
+            UNION ALL SELECT schema_name, view_name, true FROM duckdb_views() WHERE database_name = current_database()
+            AND NOT internal"""
+        # Every table and view in the file, and whether it is a view.
+        self.is_view = {fold(f"{schema}.{name}"): view for schema, name, view in sql.rows(listing)}
+        self.tables: dict[str, TableState] = {}
+        self.cursors: dict[str, dict[str, Cursor]] = defaultdict(dict)
+        self.ledger: dict[str, dict[tuple[datetime, datetime], SliceState]] = defaultdict(dict)
+        # Slices as JSON; None stands for the whole table.
+        self.unexported: dict[str, set[str | None]] = defaultdict(set)
+        self.has_history = writable or "_ondatra.format" in self.is_view
+        if "_ondatra.format" in self.is_view:
+            self._read(sql)
+        elif writable:
+            sql.run(f"BEGIN; {_CREATE}; COMMIT")
+        self._version = max((table.version for table in self.tables.values()), default=0)
+
+    def exists(self, table: str) -> bool:
+        return fold(table) in self.is_view
+
+    def of(self, table: str) -> TableState | None:
+        return self.tables.get(fold(table)) if self.exists(table) else None
+
+    def cursor(self, model: str, column: str, item: str) -> Any:
+        found = self.cursors[fold(model)].get(item) if self.is_begun(model) else None
+        return found.value if found and fold(found.column) == fold(column) else None
+
+    def slice(self, model: str, span: Span) -> SliceState | None:
+        return self.ledger[fold(model)].get((span.start, span.end)) if self.is_begun(model) else None
+
+    def is_begun(self, model: str) -> bool:
+        """False once a table has been dropped by hand: its cursors and ledger then mean nothing."""
+        return self.exists(model) or fold(model) not in self.tables
+
+    def next_version(self) -> int:
+        self._version = max(self._version + 1, time.time_ns() // 1000)
+        return self._version
+
+    def _read(self, sql: Transaction) -> None:
+        version = sql.number("SELECT max(version) FROM _ondatra.format")
+        if version > FORMAT_VERSION:
+            message = f"the database has format {version}, and this OndatraSQL knows only up to {FORMAT_VERSION}"
+            raise OndatraError(message, "upgrade the `ondatra` package")
+        for name, state in sql.rows("FROM _ondatra.tables"):
+            self.tables[name] = msgspec.json.decode(state, type=TableState)
+        for model, item, column, value in sql.rows("FROM _ondatra.cursors"):
+            self.cursors[model][item] = Cursor(column, msgspec.json.decode(value))
+        for model, start, end, *state in sql.rows("FROM _ondatra.partitions"):
+            self.ledger[model][start.replace(tzinfo=UTC), end.replace(tzinfo=UTC)] = SliceState(*state)
+        for name, slice_ in sql.rows("FROM _ondatra.unexported"):
+            self.unexported[name].add(slice_)
+
+
+class StateChange:
+    """Writes in a transaction, and catches the `State` up only once that has committed."""
+
+    def __init__(self, state: State, sql: Transaction) -> None:
+        self._state = state
+        self._sql = sql
+        self._after_commit: list[Callable[[], object]] = []
+
+    def committed(self) -> None:
+        for step in self._after_commit:
+            step()
+
+    def set_table(self, table: str, state: TableState) -> None:
+        name, text = fold(table), literal(msgspec.json.encode(state).decode())
+        if name not in self._state.tables:
+            self._sql.run(f"INSERT INTO _ondatra.tables VALUES ({literal(name)}, {text})")
+        elif state != self._state.tables[name]:
+            self._sql.run(f"UPDATE _ondatra.tables SET state = {text} WHERE name = {literal(name)}")
+        self._after_commit.append(lambda: self._state.tables.update({name: state}))
+        self._after_commit.append(lambda: self._state.is_view.update({name: state.kind == "view"}))
+
+    def forget_progress(self, model: str) -> None:
+        for table, known in (("cursors", self._state.cursors), ("partitions", self._state.ledger)):
+            if entries := known[fold(model)]:
+                self._sql.run(f"DELETE FROM _ondatra.{table} WHERE model = {literal(fold(model))}")
+                self._after_commit.append(entries.clear)
+
+    def set_cursors(self, model: str, cursors: dict[str, Cursor]) -> None:
+        name = fold(model)
+        rows = json_rows(
+            {"item": "VARCHAR", "column_name": "VARCHAR", "last_value": "VARCHAR"},
+            [(item, it.column, msgspec.json.encode(it.value).decode()) for item, it in cursors.items()],
+        )
+        if self._state.cursors[name]:
+            self._sql.run(
+                f"DELETE FROM _ondatra.cursors WHERE model = {literal(name)} AND item IN (SELECT item FROM {rows})"
+            )
+        self._sql.run(f"INSERT INTO _ondatra.cursors SELECT {literal(name)}, * FROM {rows}")
+        self._after_commit.append(lambda: self._state.cursors[name].update(cursors))
+
+    def set_slices(self, model: str, span: Span, fetched: datetime, version: int) -> None:
+        name = fold(model)
+        slices = {(one.start, one.end): SliceState(one.end <= fetched, version) for one in span.slices()}
+        spans = {key: ", ".join(literal(moment.replace(tzinfo=None).isoformat()) for moment in key) for key in slices}
+        if stored := [f"({spans[key]})" for key in slices if key in self._state.ledger[name]]:
+            known = f"SELECT a::TIMESTAMP, b::TIMESTAMP FROM (VALUES {', '.join(stored)}) known(a, b)"
+            own = f"_ondatra.partitions WHERE model = {literal(name)}"
+            self._sql.run(f"DELETE FROM {own} AND (slice_start, slice_end) IN ({known})")
+        values = (f"({literal(name)}, {spans[key]}, {it.is_complete}, {version})" for key, it in slices.items())
+        self._sql.run(f"INSERT INTO _ondatra.partitions VALUES {', '.join(values)}")
+        self._after_commit.append(lambda: self._state.ledger[name].update(slices))
+
+    def add_unexported(self, table: str, slices: list[str] | list[None]) -> None:
+        name = fold(table)
+        if slices:
+            rows = json_rows({"slice": "VARCHAR"}, [(slice_,) for slice_ in slices])
+            self._sql.run(f"INSERT INTO _ondatra.unexported SELECT {literal(name)}, * FROM {rows}")
+            self._after_commit.append(lambda: self._state.unexported[name].update(slices))
+
+    def store_unexported(self) -> None:
+        """Bring the stored list down to what is still to be exported."""
+        left = [(name, slice_) for name, slices in self._state.unexported.items() for slice_ in slices]
+        rows = json_rows({"name": "VARCHAR", "slice": "VARCHAR"}, left)
+        self._sql.run(f"DELETE FROM _ondatra.unexported; INSERT INTO _ondatra.unexported FROM {rows}")
+
+    def add_run(self, record: RunRecord) -> None:
+        self._sql.run(f"INSERT INTO _ondatra.runs VALUES ({', '.join(map(literal, msgspec.structs.astuple(record)))})")

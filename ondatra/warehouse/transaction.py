@@ -1,0 +1,52 @@
+"""Statements on one DuckDB connection, and DuckDB's errors in the user's terms."""
+
+import re
+from typing import Any
+
+import duckdb
+
+from ondatra.batch.types import Type, from_duckdb
+from ondatra.errors import OndatraError, StoppedError, excerpt, shorten
+
+_PLACE = re.compile(r"\n+LINE (\d+): .*", re.DOTALL)
+_CURES: dict[type, str] = {
+    duckdb.CatalogException: "check the name; to build the models that this one reads, select it as `+name`",
+    duckdb.BinderException: "check the names and types of the columns",
+    duckdb.ConversionException: "use TRY_CAST, or filter that value out",
+    duckdb.IOException: "check the path, its permissions and the free disk space",
+    duckdb.OutOfMemoryException: "free some memory or disk space",
+    duckdb.FatalException: "check the free disk space, then run again",
+}
+
+
+class Transaction:
+    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
+        self._connection = connection
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._connection.execute(sql).fetchall()
+
+    def run(self, sql: str) -> None:
+        self._connection.execute(sql)
+
+    def number(self, sql: str) -> int:
+        """A count, or how many rows a statement changed."""
+        return int(self.rows(sql)[0][0])
+
+    def has_rows(self, relation: str) -> bool:
+        return bool(self.rows(f"SELECT 1 FROM {relation} LIMIT 1"))
+
+    def columns(self, relation: str) -> dict[str, Type]:
+        described = self._connection.execute(f"SELECT * FROM {relation} LIMIT 0").description
+        return {column[0]: from_duckdb(column[1]) for column in described}
+
+
+def explain(error: duckdb.Error, select: str | None = None) -> OndatraError:
+    """`select` is the user's SQL, which every statement of ours starts on its own first line."""
+    if isinstance(error, duckdb.InterruptException):
+        return StoppedError()
+    place = _PLACE.search(str(error))
+    first, _, rest = _PLACE.sub("", str(error)).strip().partition("\n")
+    line = int(place[1]) if place and select and int(place[1]) <= select.count("\n") + 1 else None
+    detail = "\n".join(filter(None, [excerpt(select or "", line), *rest.splitlines()[:6]]))
+    return OndatraError(shorten(first, 600), _CURES.get(type(error)), line=line, detail=detail or None)
