@@ -1,0 +1,100 @@
+"""Live progress on a terminal: the running models, with their pages, rows and waits."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from ondatra.cli.shared import printable
+from ondatra.errors import counted
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+    from ondatra.engine.events import Event
+
+# A run that is over by then never loads rich.
+_APPEARS_AFTER = 0.4
+_REDRAW_SECONDS = 0.1
+_SHOWN_JOBS = 8
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+
+
+class _Running:
+    def __init__(self) -> None:
+        self.since = time.monotonic()
+        self.counts = self.latest = ""
+
+
+class Progress:
+    def __init__(self) -> None:
+        self._running: dict[str, _Running] = {}
+        self._jobs = self._done = self._drawn_lines = 0
+        self._console: Console | None = None
+        self._lock = threading.RLock()
+        self._closed = threading.Event()
+        threading.Thread(target=self._keep_drawing, daemon=True).start()
+
+    def update(self, event: Event) -> None:
+        name = " ".join(filter(None, [event.model, event.slice]))
+        with self._lock:
+            if event.type == "plan":
+                self._jobs = event.jobs
+            elif event.type == "start":
+                self._running[name] = _Running()
+            elif event.type == "result":
+                self._running.pop(name, None)
+                self._done += 1
+            elif job := self._running.get(name):
+                if event.type == "progress":
+                    job.counts = f"{counted(event.pages, 'page')}, {event.rows:,} rows"
+                job.latest = event.text.rpartition("; ")[2] if event.type == "retry" else event.text
+
+    @contextmanager
+    def lifted(self) -> Iterator[None]:
+        """Out of the way, for lines that stay."""
+        with self._lock:
+            self._erase()
+            yield
+
+    def close(self) -> None:
+        with self.lifted():
+            self._closed.set()
+
+    def _keep_drawing(self) -> None:
+        if self._closed.wait(_APPEARS_AFTER):
+            return
+        from rich.console import Console
+
+        self._console = Console(stderr=True, highlight=False, markup=False)
+        while self._console.is_interactive and not self._closed.wait(_REDRAW_SECONDS):
+            with self._lock, self._console:
+                self._erase()
+                if self._running and not self._closed.is_set():
+                    self._draw(self._console)
+
+    def _draw(self, console: Console) -> None:
+        now = time.monotonic()
+        spinner = _SPINNER[int(now / _REDRAW_SECONDS) % len(_SPINNER)]
+        shown = list(self._running.items())[: min(_SHOWN_JOBS, max(console.height - 3, 1))]
+        lines = [
+            "  ".join(filter(None, [f"{spinner} {name}", f"{now - job.since:.0f}s", job.counts, job.latest]))
+            for name, job in shown
+        ]
+        lines.append(f"{min(self._done, self._jobs)} of {self._jobs} done, {len(self._running)} running")
+        for line in lines:
+            console.print(" ".join(printable(line).split("\n")), style="dim", no_wrap=True, overflow="ellipsis")
+        self._drawn_lines = len(lines)
+
+    def _erase(self) -> None:
+        if self._console and self._drawn_lines:
+            from rich.control import Control
+            from rich.segment import ControlType
+
+            self._console.control(
+                Control(*[(ControlType.CURSOR_UP, 1), (ControlType.ERASE_IN_LINE, 2)] * self._drawn_lines)
+            )
+            self._drawn_lines = 0

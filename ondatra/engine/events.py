@@ -1,0 +1,51 @@
+"""What a run says, as data. The terminal, `--json`, the web page and Python callers all see these."""
+
+from typing import Any, Literal
+
+import msgspec
+
+Status = Literal["ok", "failed", "skipped", "planned"]
+
+
+class Result(msgspec.Struct, kw_only=True):
+    """The outcome of one model, or of one slice of it. No secret is left in its text."""
+
+    model: str
+    status: Status
+    kind: str
+    # `backfill`, `full`, `incremental`, the slice, or `export` for an export that failed.
+    run_type: str
+    slice: str | None = None
+    rows: int = 0
+    inserted: int = 0
+    updated: int = 0
+    deleted: int = 0
+    seconds: float = 0
+    changes: list[str] = []
+    warnings: list[str] = []
+    # What the script printed.
+    output: list[str] = []
+    # Why it was skipped.
+    reason: str | None = None
+    # `message`, `hint`, `file`, `line` and `detail`.
+    error: dict[str, Any] | None = None
+
+    def as_dict(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self)
+
+
+class Event(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """`plan` counts the run's jobs in `jobs`; `progress` has `pages` and `rows`; `result` has `result`.
+
+    The others have `text`: `print` from a script, `retry` and `wait` for a pause, `request` in a
+    preview, and `warning` and `notice`, which may be about the run and no model.
+    """
+
+    type: Literal["plan", "start", "progress", "print", "retry", "wait", "request", "warning", "notice", "result"]
+    model: str | None = None
+    slice: str | None = None
+    text: str = ""
+    jobs: int = 0
+    pages: int = 0
+    rows: int = 0
+    result: Result | None = None

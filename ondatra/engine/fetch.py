@@ -1,0 +1,166 @@
+"""One job's tasks, from their start in the pool to finished batches in the spool."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ondatra.batch.spool import Spool
+from ondatra.catalog.model import Model
+from ondatra.engine.queries import run_query
+from ondatra.engine.recordings import Recorded, as_recorded
+from ondatra.engine.report import Report
+from ondatra.engine.run import Run
+from ondatra.errors import InternalError, OndatraError
+from ondatra.extract import messages
+from ondatra.extract.messages import Finished, ScriptCall, Task
+from ondatra.warehouse.load import Item
+
+_PROGRESS_SECONDS = 0.1
+_NOTABLE_WAIT_SECONDS = 1
+
+
+class Fetch:
+    def __init__(
+        self, run: Run, model: Model, report: Report, spool: Spool, items: list[Item], tasks: list[Task]
+    ) -> None:
+        self.run, self.model, self.report, self.spool = run, model, report, spool
+        self.items, self.tasks = items, tasks
+        self.exchanges: list[Recorded] = []
+        # Whether an item failed at the very page that it was resumed at.
+        self.refused_resume = False
+        # False once the fault lies in rows that are already spooled.
+        self.is_resumable = True
+        self.pages = sum(progress.pages for progress in spool.progress)
+        self.rows = sum(progress.rows(0) for progress in spool.progress)
+        self.is_over = False
+        # An item's end, or None for news of rows.
+        self.inbox: SimpleQueue[tuple[int, Finished] | None] = SimpleQueue()
+
+    def complete(self, is_enough: Callable[["Fetch"], bool] | None = None) -> bool:
+        """Fetch every item, or for a preview, until `is_enough`. False if a script aborted."""
+        waiting = deque(number for number, progress in enumerate(self.spool.progress) if not progress.is_finished)
+        resumed_at = {number: pages for number in waiting if (pages := self.spool.progress[number].pages)}
+        running, reported_at = 0, time.monotonic()
+        try:
+            while (waiting or running) and not (is_enough and is_enough(self)):
+                while waiting and running < self.run.workers:
+                    self.run.pool.submit(_Errand(self, waiting.popleft()))
+                    running += 1
+                if ended := self.inbox.get():
+                    number, finished = ended
+                    running -= 1
+                    if finished.error:
+                        self.refused_resume = resumed_at.get(number) == self.spool.progress[number].pages
+                        raise self._placed(finished.error, number)
+                    if finished.aborted:
+                        return False
+                self.is_resumable = False
+                self.spool.observe()
+                self.is_resumable = True
+                if time.monotonic() - reported_at > _PROGRESS_SECONDS:
+                    reported_at = time.monotonic()
+                    self.report.progress(self.pages, self.rows)
+        finally:
+            self.is_over = True
+            if running:
+                self.run.pool.cancel()
+        return True
+
+    def _placed(self, error: OndatraError, number: int) -> OndatraError:
+        model = self.model
+        if error.file is None:
+            error.at(model.file, model.origin.line("config" if model.rest else "source"))
+        elif model.language == "yaml" and error.file != model.file:
+            error.detail = "\n".join(
+                filter(None, [error.detail, f"for model {model.file}:{model.origin.line('source')}"])
+            )
+        if key := self.items[number].key:
+            error.detail = "\n".join(filter(None, [error.detail, f"for item {key}"]))
+        return error
+
+
+class _Errand:
+    """Called from the threads that listen to workers, so nothing here may take long."""
+
+    def __init__(self, fetch: Fetch, number: int) -> None:
+        self._fetch = fetch
+        self._number = number
+        self._has_failed = False
+
+    @property
+    def is_cancelled(self) -> bool:
+        return self._fetch.is_over or self._has_failed
+
+    def task(self) -> Task:
+        spool = self._fetch.spool
+        spool.rewind(self._number)
+        progress = spool.progress[self._number]
+        saved = {output: progress.rows(index) for index, output in enumerate(spool.outputs)}
+        return msgspec.structs.replace(self._fetch.tasks[self._number], saved=saved, position=progress.position)
+
+    def receive(self, message: Struct) -> None:
+        if isinstance(message, messages.Secret):
+            self._fetch.run.secrets.add(message.value)
+        elif not self.is_cancelled:
+            try:
+                self._take(message)
+            except (OSError, ValueError) as error:
+                self._has_failed = True
+                failure = OndatraError(f"cannot write to .ondatra: {error}", "free some disk space, then run again")
+                self._fetch.inbox.put((self._number, Finished(failure)))
+
+    def _take(self, message: Struct) -> None:
+        fetch = self._fetch
+        if isinstance(message, messages.Rows):
+            fetch.spool.append(self._number, message.output, message.lines, message.count)
+            fetch.rows += message.count
+            fetch.inbox.put(None)
+        elif isinstance(message, messages.PageDone):
+            fetch.spool.confirm(self._number, message.position)
+            fetch.pages += 1
+            fetch.inbox.put(None)
+        elif isinstance(message, Finished):
+            if not message.error and not message.aborted:
+                fetch.spool.confirm(self._number, None)
+                fetch.pages += 1
+            fetch.inbox.put((self._number, message))
+        elif isinstance(message, messages.Note):
+            fetch.report.note(message.type, message.text)
+        elif isinstance(message, messages.Exchange) and message.response:
+            fetch.exchanges.append(as_recorded(message, message.response))
+
+    def answer(self, question: Struct, reply: Callable[[Any], None]) -> None:
+        def work() -> None:
+            try:
+                reply(self._answer(question))
+            except OndatraError as error:
+                reply(error)
+            except Exception as error:
+                reply(InternalError.of(error))
+
+        threading.Thread(target=work, daemon=True).start()
+
+    def _answer(self, question: Struct) -> Any:
+        run, model = self._fetch.run, self._fetch.model
+        if isinstance(question, messages.AccessToken):
+            return run.tokens.get(question)
+        if isinstance(question, messages.Query):
+            return msgspec.json.encode(run_query(run, model, question.sql, question.params).as_dicts())
+        if isinstance(question, messages.Exchange):
+            return run.recordings.replay(model.name, question)
+        assert isinstance(question, messages.WhichAreSecret)
+        return [value for value in question.values if value in run.secrets]
+
+    def on_wait(self, host: str, seconds: float) -> None:
+        if seconds >= _NOTABLE_WAIT_SECONDS:
+            self._fetch.report.note("wait", f"waiting {seconds:.0f}s for the rate limit of {host}")
+
+    def unpaged_rows(self) -> int:
+        source = self._fetch.tasks[self._number].source
+        return self._fetch.rows + 1 if isinstance(source, ScriptCall) and not source.is_paged else 0

@@ -1,0 +1,158 @@
+"""tests/recordings/<model>.json: a model's HTTP exchanges, and the moment and cursors they belong to.
+
+A request is matched by method, URL and body, with secrets masked and before credentials are added.
+"""
+
+import base64
+import threading
+from collections import defaultdict
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+import msgspec
+
+from ondatra.catalog.files import read_text
+from ondatra.catalog.variables import map_text
+from ondatra.errors import OndatraError, ProjectError, shorten
+from ondatra.extract.messages import Exchange, Mode, Response
+from ondatra.masking import MASK, Secrets
+from ondatra.periods import Span
+
+FOLDER = "tests/recordings"
+_FORMAT = 1
+# The body is stored decoded, and the rest differ from one recording to the next.
+_UNRECORDED_HEADERS = {"connection", "content-encoding", "content-length", "date", "set-cookie", "transfer-encoding"}
+
+
+class Recorded(msgspec.Struct, omit_defaults=True, kw_only=True):
+    method: str
+    url: str
+    request_body: str = ""
+    status: int
+    redirected_to: str | None = None
+    headers: dict[str, str] = {}
+    body: str = ""
+    # Of a body that is not UTF-8.
+    body_base64: str = ""
+
+
+class Recording(msgspec.Struct, omit_defaults=True, kw_only=True):
+    format: int
+    # Shown whenever it is replayed.
+    note: str | None = None
+    recorded_at: datetime
+    is_backfill: bool = True
+    # By `for_each` item.
+    cursors: dict[str, Any] = {}
+    spans: list[Span] = []
+    exchanges: list[Recorded] = []
+
+
+class Recordings:
+    def __init__(self, root: Path, mode: Mode, secrets: Secrets) -> None:
+        self._root = root
+        self._mode = mode
+        self._secrets = secrets
+        self._made: dict[str, Recording] = {}
+        self._replies: dict[str, dict[str, list[Recorded]]] = {}
+        self._lock = threading.Lock()
+
+    @cached_property
+    def _stored(self) -> dict[str, Recording]:
+        stored = {}
+        for path in sorted((self._root / FOLDER).glob("*.json")) if self._mode == "replay" else ():
+            file = f"{FOLDER}/{path.name}"
+            try:
+                stored[path.stem] = msgspec.json.decode(read_text(self._root, file), type=Recording)
+            except msgspec.DecodeError as error:
+                raise ProjectError(f"not a recording: {error}", "record it again with `--record`", file=file) from None
+            if stored[path.stem].format > _FORMAT:
+                raise ProjectError("a newer OndatraSQL made this recording", "upgrade the `ondatra` package", file=file)
+        return stored
+
+    def get(self, model: str) -> Recording | None:
+        return self._stored.get(model)
+
+    def clock(self, model: str) -> datetime | None:
+        """In a replay: the model's own recording's, or else that of the newest."""
+        own = self.get(model)
+        return own.recorded_at if own else max((it.recorded_at for it in self._stored.values()), default=None)
+
+    def replay(self, model: str, exchange: Exchange) -> Response:
+        key = self._key(exchange.method, exchange.url, exchange.body.decode(errors="replace"))
+        with self._lock:
+            if model not in self._replies:
+                recording, self._replies[model] = self.get(model), defaultdict(list)
+                for it in recording.exchanges if recording else ():
+                    self._replies[model][self._key(it.method, it.url, it.request_body)].append(it)
+            replies = self._replies[model].get(key)
+            if not replies:
+                raise _unrecorded(model, key, list(self._replies[model]))
+            # A request that was sent several times gets its replies in turn, and then the last again.
+            reply = replies.pop(0) if len(replies) > 1 else replies[0]
+        body = base64.b64decode(reply.body_base64) if reply.body_base64 else reply.body.encode()
+        return Response(exchange.method, reply.redirected_to or exchange.url, reply.status, reply.headers, body)
+
+    def add(self, model: str, recording: Recording) -> None:
+        """One job's exchanges, once it has succeeded."""
+        with self._lock:
+            made = self._made.setdefault(model, recording)
+            if made is not recording:
+                made.spans += recording.spans
+                made.exchanges += recording.exchanges
+
+    def save(self) -> list[str]:
+        """At the end of the run, when every secret is known. Gives the files' names."""
+        files = []
+        for model, recording in self._made.items():
+            recording.spans.sort(reverse=True)
+            recording.exchanges.sort(key=lambda it: (it.url, it.request_body))
+            recording.exchanges = [self._masked(it) for it in recording.exchanges]
+            recording.cursors = map_text(recording.cursors, self._secrets.mask)
+            files.append(f"{FOLDER}/{model}.json")
+            (self._root / FOLDER).mkdir(parents=True, exist_ok=True)
+            (self._root / files[-1]).write_bytes(msgspec.json.format(msgspec.json.encode(recording)) + b"\n")
+        return files
+
+    def _masked(self, recorded: Recorded) -> Recorded:
+        raw = self._secrets.mask(base64.b64decode(recorded.body_base64).decode("latin-1")).encode("latin-1")
+        masked: Recorded = map_text(recorded, self._secrets.mask)
+        masked.method, masked.body_base64 = recorded.method, base64.b64encode(raw).decode()
+        return masked
+
+    def _key(self, method: str, url: str, body: str) -> str:
+        return self._secrets.mask(f"{method} {url} {body}".strip()).replace(quote(MASK), MASK)
+
+
+def new_recording(clock: datetime, is_backfill: bool, cursors: dict[str, Any], span: Span | None) -> Recording:
+    return Recording(
+        format=_FORMAT, recorded_at=clock, is_backfill=is_backfill, cursors=cursors, spans=[span] if span else []
+    )
+
+
+def as_recorded(exchange: Exchange, response: Response) -> Recorded:
+    recorded = Recorded(
+        method=exchange.method,
+        url=exchange.url,
+        request_body=exchange.body.decode(errors="replace"),
+        status=response.status,
+        redirected_to=None if response.url == exchange.url else response.url,
+        headers={name: value for name, value in response.headers.items() if name not in _UNRECORDED_HEADERS},
+    )
+    try:
+        recorded.body = response.body.decode()
+    except UnicodeDecodeError:
+        recorded.body_base64 = base64.b64encode(response.body).decode()
+    return recorded
+
+
+def _unrecorded(model: str, request: str, known: list[str]) -> OndatraError:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(request, known, n=1, cutoff=0)
+    detail = f"nearest: {shorten(nearest[0], 600)}" if nearest else f"{FOLDER}/{model}.json has no requests"
+    hint = f"record it with `ondatrasql run {model} --record`"
+    return OndatraError(f"no recording of {shorten(request, 600)}", hint, detail=detail)

@@ -1,0 +1,62 @@
+"""What the jobs of one run share."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+from ondatra.catalog.graph import Catalog
+from ondatra.catalog.model import Model
+from ondatra.catalog.variables import map_text
+from ondatra.engine.events import Event
+from ondatra.engine.options import Options
+from ondatra.engine.permits import Permits
+from ondatra.engine.pool import Executor, Pool
+from ondatra.engine.recordings import Recordings
+from ondatra.engine.setup import make_setup
+from ondatra.engine.tokens import Tokens
+from ondatra.sqltext import fold
+from ondatra.warehouse.database import Database
+from ondatra.warehouse.stability import Stability
+
+
+class Run:
+    def __init__(
+        self, catalog: Catalog, database: Database, models: list[Model], options: Options, executor: Executor
+    ) -> None:
+        self.catalog = catalog
+        self.database = database
+        self.models = set(models)
+        self.options = options
+        self.started = datetime.now(UTC)
+        self.workers = options.workers or catalog.settings.workers
+        self.secrets = catalog.variables.secrets
+        self.emit: Callable[[Event], None] = lambda event: None
+        catalog.variables.mask_unset = options.replay
+        self.setup = make_setup(catalog, models, options.mode)
+        self.permits = Permits(catalog.settings.hosts, self.setup.connections)
+        self.tokens = Tokens(catalog.root, self.setup, self.permits, self.secrets)
+        self.recordings = Recordings(catalog.root, options.mode, self.secrets)
+        self.pool = Pool(executor, self.setup, self.permits, self.workers)
+        self.stability = Stability(catalog, database)
+        self.stopped_because: str | None = None
+        # Of a model's slices under --full-refresh, only the first to commit starts the table anew.
+        self.rebuilt: set[Model] = set()
+        self._was_stored = set(database.state.is_view)
+
+    def clock(self, model: Model) -> datetime:
+        return self.recordings.clock(model.name) or self.started
+
+    def is_backfill(self, model: Model) -> bool:
+        return self.options.full_refresh or not any(fold(table.name) in self._was_stored for table in model.tables)
+
+    def masked(self, value: Any) -> Any:
+        return map_text(value, self.secrets.mask)
+
+    def stop_fetching(self, because: str) -> None:
+        self.stopped_because = self.stopped_because or because
+        self.pool.close()
+        self.tokens.close()
+
+    def stop(self, because: str) -> None:
+        self.stop_fetching(because)
+        self.database.stop()
