@@ -39,9 +39,7 @@ def matches(pattern: str, suite: Suite, workload: Workload) -> bool:
 
 
 def parse_options() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add = parser.add_argument
     add("workloads", nargs="*", default=["*"], help="names, patterns, `headline` or `wide` (default: all)")
     add("--only", nargs="+", choices=LABELS, metavar="CONTENDER", help=", ".join(LABELS))

@@ -147,9 +147,7 @@ def backfill(name: str, days: int) -> Workload:
 
 def commits(name: str, count: int, rows_each: int) -> Workload:
     workload = slices(name, f"{count:,} commits of {rows_each:,} rows", count, rows_each)
-    return replace(
-        workload, targets=(targets.rate(count, "commits"), targets.rate(count * rows_each, "rows"))
-    )
+    return replace(workload, targets=(targets.rate(count, "commits"), targets.rate(count * rows_each, "rows")))
 
 
 def sql(name: str, count: int, unchanged: bool) -> Workload:
@@ -190,9 +188,7 @@ save_rows = partial(projects.connector, "as_rows")
 save_columns = partial(projects.connector, "as_columns")
 
 WORKLOADS = (
-    *small_and_large(
-        "columns", load, 100, 10_000, title="500 columns", shape=rows.many_columns, page_size=100
-    ),
+    *small_and_large("columns", load, 100, 10_000, title="500 columns", shape=rows.many_columns, page_size=100),
     *small_and_large("sparse", load, 1000, 100_000, title="8 of 200 fields a row", shape=rows.sparse),
     *small_and_large("drift", load, 3000, 100_000, title="A new schema on every page", shape=rows.drifting),
     *small_and_large("text", load, 50, 5000, title="20 kB of text a row", shape=rows.long_text, page_size=50),
@@ -200,9 +196,7 @@ WORKLOADS = (
     *small_and_large("response", one_response, 2, 200),
     *small_and_large("tls", load, 1000, 300_000, title="TLS", files=projects.rest_over_tls),
     *small_and_large("save-rows", load, 1000, 300_000, title="`save.rows`", files=save_rows),
-    *small_and_large(
-        "save-columns", load, 1000, 300_000, title="`save.columns`", files=save_columns, as_columns=True
-    ),
+    *small_and_large("save-columns", load, 1000, 300_000, title="`save.columns`", files=save_columns, as_columns=True),
     *small_and_large("query", query, 1000, 100_000),
     *small_and_large("for-each", for_each, 10, 10_000),
     *small_and_large("merge", merge, 50_000, 5_000_000),

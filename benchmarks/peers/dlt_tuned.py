@@ -52,10 +52,7 @@ def load_pages(url, job):
         return {"data": body["data"].chunk(0).flatten(), "next_cursor": body["next_cursor"][0].as_py()}
 
     # Arrow's own parser is faster for flat rows, and slower for nested ones.
-    if job == "flat":
-        pages = jobs.pages(get_arrow, url, job)
-    else:
-        pages = map(pyarrow.array, jobs.pages(get_json, url, job))
+    pages = jobs.pages(get_arrow, url, job) if job == "flat" else map(pyarrow.array, jobs.pages(get_json, url, job))
     tables = (pyarrow.Table.from_struct_array(page) for page in pages)
     pipeline().run(tables, table_name="items", write_disposition="replace", loader_file_format="parquet")
 

@@ -65,9 +65,7 @@ class OAuthProvider:
     def _items(self, request):
         allowed, _ = self._endpoints.verify_request(*self._for_oauthlib(request), scopes=[self.scope])
         if not allowed:
-            return Reply(
-                401, {"WWW-Authenticate": 'Bearer error="invalid_token"'}, {"error": "invalid_token"}
-            )
+            return Reply(401, {"WWW-Authenticate": 'Bearer error="invalid_token"'}, {"error": "invalid_token"})
         start = int(request.query.get("cursor", 0))
         end = start + self.page_size
         return {"data": self.items[start:end], "next": end if end < len(self.items) else None}

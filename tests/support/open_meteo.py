@@ -119,9 +119,7 @@ def _location_json(query, location, started):
 
 def _section(query, location, variables, hours_per_row):
     local_hours = [
-        (day - date(1970, 1, 1)).days * 24 + hour
-        for day in location.days
-        for hour in range(0, 24, hours_per_row)
+        (day - date(1970, 1, 1)).days * 24 + hour for day in location.days for hour in range(0, 24, hours_per_row)
     ]
     offset_seconds = int(location.offset.total_seconds())
     if query.unixtime:
@@ -137,8 +135,7 @@ def _section(query, location, variables, hours_per_row):
         unit = query.units[variable.unit]
         units[name] = _text(unit.label)
         series[name] = _array(
-            unit.format(variable.over(location.place, range(start, start + hours_per_row)))
-            for start in starts
+            unit.format(variable.over(location.place, range(start, start + hours_per_row))) for start in starts
         )
     return _object(**units), _object(**series)
 

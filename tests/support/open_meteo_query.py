@@ -142,9 +142,7 @@ class Query:
             raise Refusal("Invalid timezone") from None
         first, count = self._dated_window(index) or self._relative_window(local_now.date())
         days = [first + timedelta(day) for day in range(count)]
-        return Location(
-            self._one_each("location_id", index, index, int), place, zone, local_now.utcoffset(), days
-        )
+        return Location(self._one_each("location_id", index, index, int), place, zone, local_now.utcoffset(), days)
 
     def _relative_window(self, today):
         past = self._one_each("past_days", 0, 0, int)
@@ -176,9 +174,7 @@ class Query:
 
 def _look_up(text, known, type_name):
     if text not in known:
-        raise Refusal(
-            f"Data corrupted at path ''. Cannot initialize {type_name} from invalid String value {text}."
-        )
+        raise Refusal(f"Data corrupted at path ''. Cannot initialize {type_name} from invalid String value {text}.")
     return known[text]
 
 

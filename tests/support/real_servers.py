@@ -66,9 +66,7 @@ def _read_airports():
 def _running(module, *arguments, folder):
     log = folder / "server.log"
     with log.open("wb") as output:
-        process = subprocess.Popen(
-            [sys.executable, "-m", module, *arguments], cwd=folder, stdout=output, stderr=output
-        )
+        process = subprocess.Popen([sys.executable, "-m", module, *arguments], cwd=folder, stdout=output, stderr=output)
     try:
         yield _announced_url(process, log)
     finally:

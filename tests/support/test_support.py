@@ -137,9 +137,7 @@ def test_datasette_pages_through_every_airport(datasette):
 
 
 def test_httpbin_checks_a_digest(httpbin):
-    assert httpx.get(
-        f"{httpbin.url}/digest-auth/auth/me/word", auth=httpx.DigestAuth("me", "word")
-    ).is_success
+    assert httpx.get(f"{httpbin.url}/digest-auth/auth/me/word", auth=httpx.DigestAuth("me", "word")).is_success
 
 
 def test_oauth_tokens_expire(oauth):
