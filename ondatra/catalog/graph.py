@@ -1,6 +1,6 @@
 """The catalog: every model of a project, and the edges between them."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
@@ -16,7 +16,9 @@ from ondatra.sqltext import fold
 
 
 class Catalog:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, overlay: Mapping[str, str] | None = None) -> None:
+        """`overlay` gives the text of model files, by their path from the root, in place of what is saved."""
+        overlay = overlay or {}
         self.root = root
         self.variables = Variables(root)
         self.settings, self.origin = read_project_file(root, self.variables)
@@ -24,7 +26,8 @@ class Catalog:
         self.macros = Macros(root, self.parser)
         reader = ModelReader(root, self.settings, self.parser, self.macros)
         self.scripts = reader.scripts
-        self.models = [reader.read(file) for file in files_under(root, "models", *MODEL_SUFFIXES)]
+        files = dict.fromkeys([*files_under(root, "models", *MODEL_SUFFIXES), *overlay])
+        self.models = [reader.read(file, overlay.get(file)) for file in files]
         self._owners = self._claim_tables()
         for model in self.models:
             self._link(model)

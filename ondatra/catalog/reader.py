@@ -134,7 +134,7 @@ class ModelReader:
             self._read_queries(model, connector.file, connector.name)
 
     def _read_script(self, model: Model) -> None:
-        self.scripts.get(model.file)
+        self.scripts.get(model.file, model.text)
         self._read_queries(model, model.file, "")
         if model.settings.for_each is not None:
             hint = "move the code to a connector in lib/, and name it as `source` in a YAML model"

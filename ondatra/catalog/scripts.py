@@ -61,14 +61,14 @@ class Scripts:
         self.read: dict[str, Script] = {}
         self._reading: list[str] = []
 
-    def get(self, file: str) -> Script:
+    def get(self, file: str, text: str | None = None) -> Script:
         if file not in self.read:
             if file in self._reading:
                 chain = " -> ".join([*self._reading[self._reading.index(file) :], file])
                 raise ProjectError(f"files load each other: {chain}", "move what they share to a third file")
             self._reading.append(file)
             try:
-                self.read[file] = self._analyse(file, read_text(self.root, file))
+                self.read[file] = self._analyse(file, read_text(self.root, file) if text is None else text)
             finally:
                 self._reading.pop()
         return self.read[file]

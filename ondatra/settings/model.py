@@ -18,7 +18,9 @@ _NOT_NULL = re.compile(r"\s+not\s+null\s*$", re.IGNORECASE)
 
 class Column(Struct):
     type: str | None = None
+    """A DuckDB type, optionally with NOT NULL."""
     description: str | None = None
+    """The column's comment."""
 
     @property
     def required(self) -> bool:
@@ -33,16 +35,27 @@ class TableSettings(Struct, kw_only=True):
     """What every table has, a model's own or a named output."""
 
     kind: Kind = "table"
+    """How new rows meet the table."""
     columns: dict[str, str | Column] = {}
+    """Declared columns and their types."""
     extra_columns: Literal["add", "drop", "fail"] = "add"
+    """What to do with undeclared fields."""
     unique_key: list[str] = []
+    """The columns that identify a row."""
     partition_by: list[str] = []
+    """The columns that name a slice."""
     allow_empty: bool = False
+    """Let an empty fetch empty the table."""
     constraints: list[str] = []
+    """Checks that the new rows must pass."""
     audits: list[str] = []
+    """Checks that the whole table must pass."""
     warnings: list[str] = []
+    """Checks that only warn."""
     destinations: list[str] = []
+    """Where to export, by name in ondatra.yaml."""
     description: str | None = None
+    """The table's comment."""
 
     def __post_init__(self) -> None:
         if self.kind in ("merge", "scd2") and not self.unique_key:
@@ -62,17 +75,29 @@ class TableSettings(Struct, kw_only=True):
 
 class ModelSettings(TableSettings, kw_only=True):
     source: str | None = None
+    """`rest`, or a connector in lib/."""
     config: dict[str, Any] = {}
+    """The source's arguments."""
     for_each: list[dict[str, Any]] | str | None = None
+    """Items to run the source for, or a SELECT."""
     incremental: str | None = None
+    """The cursor column."""
     incremental_initial: Any = None
+    """The cursor's value on the first run."""
     lookback: str | None = None
+    """How far to step back, such as 5m or 7d."""
     every: Every | None = None
+    """The length of a time slice."""
     start: str | None = None
+    """The first slice, such as 2026-01-15."""
     window: Annotated[int, Meta(ge=1)] = 1
+    """The most slices in one call."""
     outputs: dict[str, TableSettings] = {}
+    """More tables, filled by `save.to`."""
     depends_on: list[str] = []
+    """More models to run first."""
     tags: list[str] = []
+    """Labels for `tag:` selectors."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -50,7 +50,9 @@ class Auth(Struct, kw_only=True):
 
 class Politeness(Struct, kw_only=True):
     concurrency: Positive | None = None
+    """The most requests in flight."""
     rate_limit: str | None = None
+    """The most requests in a time, such as 100/minute."""
 
     def __post_init__(self) -> None:
         if self.rate_limit:
@@ -59,28 +61,44 @@ class Politeness(Struct, kw_only=True):
 
 class Connection(Politeness, kw_only=True):
     base_url: str
+    """The address that paths are added to."""
     auth: Auth | None = None
+    """Credentials, sent to this origin only."""
     headers: dict[str, str] = {}
+    """Headers for every request."""
     params: dict[str, str | list[str]] = {}
+    """Query parameters for every request."""
     timeout: Seconds | None = None
+    """Seconds allowed for a whole response."""
     retry: Retries | None = None
+    """How often to repeat a failed request."""
     cert: str | None = None
+    """A client certificate's PEM file."""
     key: str | None = None
+    """The PEM file of that certificate's key."""
     ca: str | None = None
+    """A PEM file of authorities to trust."""
 
 
 class Destination(Struct, kw_only=True):
     type: Literal["csv", "parquet"]
     path: str
+    """The folder to write to."""
     formulas: Literal["guard", "keep"] = "guard"
+    """What CSV does with spreadsheet formulas."""
 
 
 class Limits(Struct, kw_only=True):
     memory: str = "2GB"
+    """The memory of a script."""
     script_seconds: Seconds = 60
+    """Seconds of computing without I/O."""
     response_size: str = "512MB"
+    """A response's size after decompression."""
     nesting: Positive = 100
+    """Levels of nested values."""
     columns: Positive = 5000
+    """Columns in a table."""
 
     def __post_init__(self) -> None:
         units.size(self.memory, "memory")
@@ -90,6 +108,7 @@ class Limits(Struct, kw_only=True):
 class Executor(Struct, kw_only=True):
     type: Literal["local", "dask"] = "local"
     address: str | None = None
+    """The Dask scheduler's address."""
     cert: str | None = None
     key: str | None = None
     ca: str | None = None
@@ -101,12 +120,22 @@ class Executor(Struct, kw_only=True):
 
 class ProjectSettings(Struct, kw_only=True):
     database: str = "ondatra.duckdb"
+    """The DuckDB file."""
     workers: Positive = 32
+    """The most models running at once."""
     connections: dict[str, Connection] = {}
+    """APIs and their credentials."""
     hosts: dict[str, Politeness] = {}
+    """Request limits by host name."""
     allow_hosts: list[str] | None = None
+    """The only hosts that a run may reach."""
     env: list[str] = []
+    """Variables open to `env.get`, besides .env."""
     destinations: dict[str, Destination] = {}
+    """Folders to export tables to."""
     limits: Limits = field(default_factory=Limits)
+    """What one model may use."""
     executor: Executor = field(default_factory=Executor)
+    """Where extraction runs."""
     defaults: dict[str, Any] = {}
+    """Settings for every model."""
