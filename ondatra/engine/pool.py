@@ -1,7 +1,8 @@
 """Tasks spread over workers, and carried on elsewhere when a worker dies.
 
 A worker runs many tasks. When one dies, it is not known which of them was the cause, so each
-runs again alone: only a task that kills a worker of its own has failed.
+runs again alone: only a task that kills a worker of its own has failed. A worker whose machine
+was lost ends with `UnavailableError`, and that makes no task a suspect.
 """
 
 import threading
@@ -13,10 +14,12 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from ondatra.engine.permits import Permits, Ticket
-from ondatra.errors import LimitError, OndatraError, StoppedError
+from ondatra.errors import LimitError, OndatraError, StoppedError, UnavailableError
 from ondatra.extract.messages import Answer, Cancel, Finished, Note, PageDone, Permit, Release, Setup, Task
 
 _FEWEST_SOLO_WORKERS = 4
+# A task may be what brings its machines down, and a cluster may replace them for ever.
+_MOST_LOSSES_PER_PAGE = 10
 
 
 class Overseer(Protocol):
@@ -34,8 +37,9 @@ class Worker(Protocol):
 
 
 class Executor(Protocol):
-    # How many workers it is worth running at once.
-    size: int
+    @property
+    def size(self) -> int:
+        """How many workers it is worth running at once."""
 
     def start_worker(self) -> Worker: ...
     def close(self) -> None: ...
@@ -62,6 +66,8 @@ class _Assignment:
         self.is_suspect = False
         # Has sent, since its last page, a request that must not be sent twice.
         self.has_acted = False
+        # Machines lost under it since its last page.
+        self.losses = 0
 
 
 class _Post:
@@ -83,7 +89,7 @@ class _Post:
             self._ask(task_id, assignment, message, lambda value: self.worker.send(task_id, Answer(question, value)))
         elif assignment:
             if isinstance(message, PageDone):
-                assignment.has_acted = False
+                assignment.has_acted, assignment.losses = False, 0
             elif isinstance(message, Finished):
                 with self.pool.lock:
                     self.tasks.pop(task_id, None)
@@ -129,14 +135,20 @@ class _Post:
             self.tasks = {}
         for host, connection in held:
             self.pool.permits.release(Release(host, connection))
+        is_lost = isinstance(cause, UnavailableError)
         for assignment in orphans:
-            if assignment.is_suspect or (len(orphans) == 1 and isinstance(cause, LimitError)):
+            assignment.losses += is_lost
+            is_culprit = assignment.is_suspect or (len(orphans) == 1 and isinstance(cause, LimitError))
+            if assignment.losses > _MOST_LOSSES_PER_PAGE or (is_culprit and not is_lost):
                 assignment.errand.receive(Finished(type(cause)(**cause.as_dict())))
             elif assignment.has_acted:
                 message = f"its worker ended after it had sent a POST or PATCH, so it was not repeated: {cause.message}"
                 assignment.errand.receive(Finished(OndatraError(message, "run it again, alone")))
             else:
-                assignment.is_suspect = True
+                if is_lost:
+                    assignment.errand.receive(Note("retry", f"{cause.message}; going on elsewhere"))
+                else:
+                    assignment.is_suspect = True
                 self.pool.waiting.appendleft(assignment)
         self.pool.dispatch()
 
