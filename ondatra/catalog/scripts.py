@@ -4,7 +4,11 @@ Starlark is close enough to Python for `ast` to read the signatures that the int
 """
 
 import ast
+import os
+import re
 import warnings
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +17,10 @@ from msgspec import Struct
 from ondatra import dialect
 from ondatra.catalog.files import files_under, read_text
 from ondatra.errors import OndatraError, ProjectError, excerpt, suggest
+
+_BLANKS = re.compile(
+    r"""(?P<kept>#[^\n]*|(?P<quote>'{3}|"{3}|'|")(?:\\.|[^\\])*?(?P=quote))|^[ \t]+|\t""", re.DOTALL | re.MULTILINE
+)
 
 
 class Parameter(Struct):
@@ -46,6 +54,8 @@ class Script(Struct):
     file: str
     text: str
     functions: dict[str, Function]
+    # What another file may load from it.
+    defines: set[str]
     loads: list[str]
     # By the top-level function they stand in; "" is the code outside any.
     queries: dict[str, list[Query]]
@@ -116,57 +126,61 @@ class Scripts:
 
     def _analyse(self, file: str, text: str) -> Script:
         text, tree = _parse(file, text)
-        script = Script(file, text, {}, [], {}, {}, {})
-        constants = {
-            target.id: node.value
-            for node in tree.body
-            if isinstance(node, ast.Assign)
-            for target in node.targets
-            if isinstance(target, ast.Name)
-        }
+        script = Script(file, text, {}, set(), [], {}, {}, {})
+        constants = _constants(tree)
         for statement in tree.body:
             owner = ""
             if isinstance(statement, ast.FunctionDef):
                 owner = statement.name
                 script.functions[owner] = _signature(file, statement, constants)
+            script.defines |= {owner} if owner else set(_bound_names(statement))
             for node in ast.walk(statement):
                 if isinstance(node, ast.Name):
                     script.mentions.setdefault(owner, set()).add(node.id)
                 elif isinstance(node, ast.Call) and isinstance(node.func, ast.Name):
                     if node.func.id == "load":
                         self._follow_load(script, node)
-                    elif node.func.id == "query" and node.args:
-                        sql = _constant(node.args[0], constants)
-                        if isinstance(sql, str):
-                            script.queries.setdefault(owner, []).append(Query(sql, file, node.lineno))
+                    elif node.func.id == "query" and (sql := _literal_sql(node, constants)):
+                        script.queries.setdefault(owner, []).append(Query(sql, file, node.lineno))
+        # A script may have a `query` of its own, for GraphQL for instance.
+        if "query" in script.functions or "query" in script.imports:
+            script.queries.clear()
         return script
 
     def _follow_load(self, script: Script, call: ast.Call) -> None:
         path, *names = (_constant(argument, {}) for argument in call.args)
+        aliases = {name: name for name in names} | {it.arg or "": _constant(it.value, {}) for it in call.keywords}
         try:
-            file = self._inside(path)
-            self.get(file)
+            loaded = self.get(self._inside(path))
+            public = sorted(name for name in loaded.defines if not name.startswith("_"))
+            for name in aliases.values():
+                if name not in public:
+                    hint = "a name that starts with _ is private" if name in loaded.defines else suggest(name, public)
+                    raise ProjectError(f"{loaded.file} offers no `{name}`", hint)
         except OndatraError as error:
             raise error.at(script.file, call.lineno) from None
-        script.loads.append(file)
-        script.imports |= {name: (file, name) for name in names}
-        script.imports |= {alias.arg or "": (file, _constant(alias.value, {})) for alias in call.keywords}
+        script.loads.append(loaded.file)
+        script.imports |= {alias: (loaded.file, name) for alias, name in aliases.items()}
 
     def _inside(self, path: str) -> str:
         file = dialect.loaded_file(path)
         if "\0" in file or not file.lower().endswith(".star"):
             raise ProjectError(f"cannot load `{path}`", 'load a .star file, as in `load("lib/file.star", "name")`')
-        escapes = file.startswith(("/", "../")) or not (self.root / file).resolve().is_relative_to(self.root)
-        if escapes:
+        target = Path(os.path.realpath(self.root / file))
+        if file.startswith(("/", "../")) or not target.is_relative_to(self.root.resolve()):
             hint = 'paths start at the project root and stay inside it, as in "lib/file.star"'
             raise ProjectError(f"cannot load `{path}`: it is outside the project", hint)
-        if not (self.root / file).is_file():
+        # A line of .env is valid Starlark.
+        if target.suffix.lower() != ".star":
+            raise ProjectError(f"cannot load `{path}`: it links to another kind of file", "link to a .star file")
+        if not os.path.isfile(target):
             hint = suggest(file, files_under(self.root, "lib", ".star"))
             raise ProjectError(f"cannot load `{path}`: there is no such file", hint)
         return file
 
 
 def _parse(file: str, text: str) -> tuple[str, ast.Module]:
+    """The text as the interpreter takes it, and its tree."""
     # Python's parser goes first: it refuses a nesting that would overflow the interpreter's stack.
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -174,25 +188,47 @@ def _parse(file: str, text: str) -> tuple[str, ast.Module]:
     except (RecursionError, MemoryError):
         raise ProjectError("the code is nested past the parser's limit", "split it up", file=file, line=1) from None
     except SyntaxError as error:
-        if "too many" not in error.msg and not isinstance(error, IndentationError) and "\t" not in text:
-            dialect.parse(file, text)
+        if "too many" not in error.msg and not isinstance(error, IndentationError):
+            dialect.parse(file, _without_tabs(text))
+        hint = "indent the lines of a block alike" if isinstance(error, IndentationError) else "rewrite this line"
         detail = excerpt(text, error.lineno)
-        raise ProjectError(f"syntax error: {error.msg}", file=file, line=error.lineno, detail=detail) from None
-    text = _indent_with_spaces(text, tree) if "\t" in text else text
+        raise ProjectError(f"syntax error: {error.msg}", hint, file=file, line=error.lineno, detail=detail) from None
+    text = _without_tabs(text)
     dialect.parse(file, text)
     return text, tree
 
 
-def _indent_with_spaces(text: str, tree: ast.Module) -> str:
-    """Starlark refuses tabs. Those inside a string that spans lines are data, and stay."""
-    strings = (node for node in ast.walk(tree) if isinstance(node, ast.Constant | ast.JoinedStr))
-    inside = {line for node in strings for line in range(node.lineno + 1, (node.end_lineno or 0) + 1)}
-    lines = text.split("\n")
-    for index, line in enumerate(lines):
-        if index + 1 not in inside:
-            code = line.lstrip(" \t")
-            lines[index] = line[: len(line) - len(code)].expandtabs() + code
-    return "\n".join(lines)
+def _without_tabs(text: str) -> str:
+    """Starlark refuses tabs. Those inside a string are data, and stay."""
+    return _BLANKS.sub(lambda found: found["kept"] or found[0].expandtabs(), text) if "\t" in text else text
+
+
+def _bound_names(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            yield node.id
+        elif isinstance(node, ast.arg):
+            yield node.arg
+        elif isinstance(node, ast.FunctionDef):
+            yield node.name
+
+
+def _constants(tree: ast.Module) -> dict[str, ast.expr]:
+    """The top-level names that are given a value once, and never mean anything else."""
+    bindings = Counter(_bound_names(tree))
+    return {
+        target.id: node.value
+        for node in tree.body
+        if isinstance(node, ast.Assign)
+        for target in node.targets
+        if isinstance(target, ast.Name) and bindings[target.id] == 1
+    }
+
+
+def _literal_sql(call: ast.Call, constants: dict[str, ast.expr]) -> str | None:
+    given = [*call.args[:1], *(keyword.value for keyword in call.keywords if keyword.arg == "sql")]
+    sql = _constant(given[0], constants) if given else None
+    return sql if isinstance(sql, str) else None
 
 
 def _constant(node: ast.expr, constants: dict[str, ast.expr]) -> Any:

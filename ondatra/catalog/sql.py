@@ -43,6 +43,8 @@ class Usage(msgspec.Struct):
 
 def tokens(sql: str) -> list[tuple[int, str]]:
     """Each token but comments: its offset in the UTF-8 bytes, and its text."""
+    if "\0" in sql:
+        raise ProjectError("the SQL holds a NUL character", "remove it")
     data = sql.encode()
     found = duckdb.tokenize(sql)
     ends = [start for start, _ in found[1:]] + [len(data)]
@@ -119,7 +121,8 @@ class Parser:
             tree = self._tree(select)
         if tree.get("error_type") == "parser":
             line = min(select.count("\n", 0, int(tree.get("position", 0))), select.rstrip().count("\n")) + 1
-            raise ProjectError(f"SQL {tree['error_message']}", line=line, detail=excerpt(select, line))
+            hint = "correct the SQL here or just before"
+            raise ProjectError(f"SQL {tree['error_message']}", hint, line=line, detail=excerpt(select, line))
         if tree["error"] or len(tree.get("statements", ())) != 1:
             raise _not_a_select(select)
         usage = Usage()
@@ -158,8 +161,10 @@ class Parser:
         if kind.endswith("_NODE") and kind not in _READING_NODES:
             raise _not_a_select(select)
         if kind == "BASE_TABLE":
-            name = fold(".".join(node["qualified_name"]["path"]))
-            if name not in ctes:
+            # DuckDB opens an unknown name with a dot in it as a file, so that passes for no table or CTE.
+            parts = node["qualified_name"]["path"]
+            name = fold(".".join(literal(part) if "." in part else part for part in parts))
+            if "." in name or name not in ctes:
                 usage.tables[name] = _line(select, node.get("query_location", 0))
         elif kind == "TABLE_FUNCTION":
             self._note_table_function(node.pop("function"), node, select, usage)
@@ -176,7 +181,9 @@ class Parser:
         name = fold(call["function_name"])
         node["arguments"] = arguments = call.get("arguments", [])
         usage.table_functions.add(name)
-        if name in ("query_table", "query"):
+        if name in ("histogram", "histogram_values"):
+            usage.is_opaque = True
+        elif name in ("query_table", "query"):
             text = arguments[0].get("expression", {}).get("literal", {}).get("text") if arguments else None
             if text:
                 inner = self.usage(text if name == "query" else f"FROM {text}")
