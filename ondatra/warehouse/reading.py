@@ -1,9 +1,7 @@
 """Read-only SQL: `ondatrasql sql`, a `for_each` SELECT, and a script's `query()`."""
 
-import math
 import threading
-from collections.abc import Callable, Iterator
-from decimal import Decimal
+from collections.abc import Iterator
 from typing import Any
 
 import duckdb
@@ -15,10 +13,10 @@ from ondatra.settings import units
 from ondatra.settings.project import Limits
 from ondatra.sqltext import literal
 from ondatra.warehouse.database import Database
+from ondatra.warehouse.spelling import Spelling, spelling
 from ondatra.warehouse.transaction import explain
 
 _FETCHED_AT_ONCE = 10_000
-_ENCODER = msgspec.json.Encoder(decimal_format="number")
 _HARMLESS_TABLE_FUNCTIONS = {"generate_series", "json_each", "json_tree", "range", "repeat", "unnest"}
 # These read the session, change something, or take SQL as text.
 _FORBIDDEN_FUNCTIONS = {
@@ -59,45 +57,41 @@ def read(database: Database, select: str, limits: Limits | None = None) -> Rows:
         try:
             if limits:
                 timer.start()
-            # As a subquery, columns of one name get names of their own.
-            described = connection.execute(f"FROM ({select}\n)").description
-            types = [str(column[1]) for column in described]
-            values = [row for chunk in _chunks(connection, types, limits) for row in chunk]
+            return read_on(connection, select, limits)
         except duckdb.Error as error:
             if limits and timer.finished.is_set():
                 raise LimitError.passed("a query", "script_seconds", f"{limits.script_seconds:g}s") from None
             raise explain(error, select) from None
         finally:
             timer.cancel()
-    return Rows([column[0] for column in described], types, values)
+
+
+def read_on(connection: duckdb.DuckDBPyConnection, select: str, limits: Limits | None = None) -> Rows:
+    """Within the caller's transaction. DuckDB's errors pass through."""
+    # As a subquery, columns of one name get names of their own.
+    described = connection.execute(f"FROM ({select}\n) LIMIT 0").description
+    spellings = [spelling(column[1]) for column in described]
+    picked = ", ".join(it.select(f"#{position}") for position, it in enumerate(spellings, 1))
+    connection.execute(f"SELECT {picked} FROM ({select}\n)")
+    values = [row for chunk in _chunks(connection, spellings, limits) for row in chunk]
+    return Rows([column[0] for column in described], [str(column[1]) for column in described], values)
 
 
 def _chunks(
-    connection: duckdb.DuckDBPyConnection, types: list[str], limits: Limits | None
+    connection: duckdb.DuckDBPyConnection, spellings: list[Spelling], limits: Limits | None
 ) -> Iterator[list[list[Any]]]:
-    adjustments = {index: adjust for index, type_ in enumerate(types) if (adjust := _adjustment(type_))}
+    adjusted = {index: it for index, it in enumerate(spellings) if it.adjust}
     size = 0
     while chunk := connection.fetchmany(_FETCHED_AT_ONCE):
         rows = list(map(list, chunk))
-        for index, adjust in adjustments.items():
+        for index, it in adjusted.items():
             for row in rows:
-                row[index] = None if row[index] is None else adjust(row[index])
-        text = _ENCODER.encode(rows)
+                row[index] = it.value(row[index])
+        text = msgspec.json.encode(rows)
         size += len(text)
         if limits and size > units.size(limits.response_size, "response_size"):
             raise LimitError.passed("the result of a query", "response_size", limits.response_size, "select less")
         yield msgspec.json.decode(text)
-
-
-def _adjustment(type_: str) -> Callable[[Any], Any] | None:
-    """For the values that JSON would change."""
-    if type_ == "JSON":
-        return msgspec.Raw
-    if type_ in ("DOUBLE", "FLOAT"):
-        return lambda number: number if math.isfinite(number) else str(number)
-    if type_.startswith("DECIMAL") and not type_.endswith("]"):
-        return lambda number: float(number) if Decimal(repr(float(number))) == number else format(number, "f")
-    return None
 
 
 def parameter_literals(params: object) -> dict[str, str]:
