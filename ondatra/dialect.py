@@ -58,6 +58,16 @@ _HABITS = {
     "is not JSON, so look at `resp.text`",
     r"Key .* was not found": 'look at what is there with `print(value.keys())`, or write `.get("key")`',
     r"call stack overflow": "a function calls itself too deeply (the limit is the call stack): use a `for` loop",
+    r"""symbol ',' here, expected one of ":"$""": "Starlark has no sets: write a list, or a dict such as `{x: True}`",
+    r"unexpected string literal": "put `+` or a comma between the two values",
+    r"unexpected symbol '[<>]=?'": "comparisons do not chain: write `a < b and b < c`",
+    r"type annotations": "leave out the types",
+    r"attribute `(zfill|ljust|rjust|center)`": 'write `format(number, "02d")` or `format(text, ">8")`',
+    r"type `dict` has no attribute": 'read a key as `value["key"]` or `value.get("key")`',
+    r"attribute `sleep`": "write `sleep(seconds)`",
+    r"`call\(\)` not supported on type `struct`": "call one of its functions, such as `save.row(...)`",
+    r"`\+` not supported for types .*`string`": "turn the other value into text with `str(value)`",
+    r"cannot be written as JSON": "pass text, numbers, booleans, None, lists and dicts only",
     r"Immutable": "a library's top-level values are frozen: create the list or dict inside the function",
 }
 
@@ -94,6 +104,10 @@ def retell(report: str, sources: Mapping[str, str], cause: OndatraError | None =
 def _in_plain_words(message: str) -> OndatraError:
     if message.startswith("fail:"):
         return OndatraError(message.removeprefix("fail:").strip() or "the script called fail()")
+    message = re.sub(r"<\w+>\._?(\w+?)_?\b", r"\1", message.removeprefix("StarlarkError: "))
+    message = re.sub(
+        r"Operation `serde::serialize` not supported on type (`.+`)", r"a \1 cannot be written as JSON", message
+    )
     hint = next((hint for habit, hint in _HABITS.items() if re.search(habit, message)), None)
     # The parser lists every token that could have come next; only a short list helps.
     return OndatraError(re.sub(r", expected one of .{80,}", "", message, flags=re.DOTALL), hint)

@@ -1,6 +1,5 @@
 """A YAML model's config laid onto its source: a connector's parameters, or `rest`."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,7 +22,7 @@ def check_config(
             misspelt = True
             message = f"connector `{connector.name}` has no parameter `{name}`"
             yield origin.error(("config", name), message, suggest(name, accepted))
-        elif not re.search(r"\$\{", str(value)):
+        elif "${" not in str(value):
             try:
                 _typed(connector, name, value)
             except OndatraError as error:

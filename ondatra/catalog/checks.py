@@ -36,13 +36,14 @@ def read_check(level: str, text: str, line: int, parser: Parser) -> Check:
     text = text.strip().removesuffix(";")
     named = _NAMED.fullmatch(text)
     if not named:
-        if text.count("(") != text.count(")") and "'" not in text:
-            hint = "inside [ ], put a check that holds a comma in quotes"
-            raise ProjectError(f"the brackets of check `{text}` do not match", hint)
         try:
             return Check(level, text, line, "", [], parser.usage(f"SELECT ({text}\n)"))
         except ProjectError as error:
-            raise ProjectError(f"check `{text}`: {error.message}", "write a SQL boolean expression") from None
+            is_cut = text.count("(") != text.count(")")
+            hint = (
+                "inside [ ], put a check that holds a comma in quotes" if is_cut else "write a SQL boolean expression"
+            )
+            raise ProjectError(f"check `{text}`: {error.message}", hint) from None
     form = named[1].lower()
     arguments = [argument.strip() for argument in _ARGUMENT.findall(named[2])]
     pattern, example = _FORMS[form]

@@ -26,7 +26,7 @@ def read_text(root: Path, file: str) -> str:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ProjectError("the file is not UTF-8 text", "save it as UTF-8", file=file, line=line) from None
     except OSError as error:
-        raise ProjectError(f"cannot read the file: {error.strerror}", file=file) from None
+        raise ProjectError(f"cannot read the file: {error.strerror}", "check its permissions", file=file) from None
     if "\0" in text:
         raise ProjectError("the file is not UTF-8 text", "save it as UTF-8", file=file, line=1)
     return text
@@ -34,12 +34,23 @@ def read_text(root: Path, file: str) -> str:
 
 def files_under(root: Path, folder: str, *suffixes: str) -> Iterator[str]:
     """Paths from the root, in order, without hidden files and editors' backups."""
-    for parent, folders, names in os.walk(root / folder, followlinks=True):
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__")))
-        prefix = Path(parent).relative_to(root).as_posix()
-        for name in sorted(names):
-            if not name.startswith((".", "#", "~")) and name.lower().endswith(suffixes):
-                yield f"{prefix}/{name}"
+    return _files(root, folder, suffixes, above=set())
+
+
+def _files(root: Path, folder: str, suffixes: tuple[str, ...], above: set[str]) -> Iterator[str]:
+    # A link may lead back to a folder that it is in.
+    if (place := os.path.realpath(root / folder)) in above or not os.path.isdir(place):
+        return
+    try:
+        entries = sorted(os.scandir(place), key=lambda entry: (os.path.isdir(entry), entry.name))
+    except OSError as error:
+        raise ProjectError(f"cannot read the folder: {error.strerror}", "check its permissions", file=folder) from None
+    for entry in entries:
+        if os.path.isdir(entry):
+            if not entry.name.startswith((".", "__")):
+                yield from _files(root, f"{folder}/{entry.name}", suffixes, above | {place})
+        elif entry.name.lower().endswith(suffixes) and not entry.name.startswith((".", "#", "~")):
+            yield f"{folder}/{entry.name}"
 
 
 def table_name(file: str) -> str:

@@ -24,7 +24,7 @@ class Catalog:
         self.settings, self.origin = read_project_file(root, self.variables)
         self.parser = Parser()
         self.macros = Macros(root, self.parser)
-        reader = ModelReader(root, self.settings, self.parser, self.macros)
+        reader = ModelReader(root, self.settings, self.variables, self.parser, self.macros)
         self.scripts = reader.scripts
         files = dict.fromkeys([*files_under(root, "models", *MODEL_SUFFIXES), *overlay])
         self.models = [reader.read(file, overlay.get(file)) for file in files]
@@ -45,7 +45,9 @@ class Catalog:
         if model is None:
             names = [table.name for model in self.models for table in model.tables]
             same_table = [known for known in names if fold(known).endswith("." + fold(name))]
-            raise ProjectError(f"there is no model `{name}`", suggest([*same_table, name][0], names))
+            is_schema = any(fold(known).startswith(fold(name) + ".") for known in names)
+            hint = f"for every model in it, write `{name}.*`" if is_schema else suggest([*same_table, name][0], names)
+            raise ProjectError(f"there is no model `{name}`", hint)
         return model
 
     def resolve(self, table: str, reader: Model) -> str:

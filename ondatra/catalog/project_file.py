@@ -7,12 +7,15 @@ from ondatra.catalog.files import read_text
 from ondatra.catalog.variables import Variables
 from ondatra.catalog.yaml_values import read_yaml
 from ondatra.errors import ProjectError
+from ondatra.settings.model import ModelSettings
 from ondatra.settings.project import ProjectSettings
-from ondatra.settings.reading import Origin, read_settings
+from ondatra.settings.reading import Origin, check_keys, read_settings
 
 _NAMES = ("ondatra.yaml", "ondatra.yml")
-# The rest is expanded only for the models that use it, so an unused credential may stay unset.
+# All else is expanded only for the models that use it, so an unused credential may stay unset.
 _EXPANDED_AT_ONCE = ("database", "workers", "hosts", "allow_hosts", "limits", "executor")
+_EXPANDED_IN_A_CONNECTION = ("concurrency", "rate_limit", "timeout", "retry")
+EXPANDED_IN_A_MODEL = ("kind", "allow_empty", "lookback", "every", "start", "window", "destinations", "tags")
 
 
 def read_project_file(root: Path, variables: Variables) -> tuple[ProjectSettings, Origin]:
@@ -25,14 +28,21 @@ def read_project_file(root: Path, variables: Variables) -> tuple[ProjectSettings
     if isinstance(values, dict):
         overrides = _overrides(variables)
         values = {key: value for key, value in values.items() if key.lower() not in overrides}
-        for key in values:
-            if key.lower() in _EXPANDED_AT_ONCE:
-                try:
-                    values[key] = variables.expand(values[key], secret=False)
-                except ProjectError as error:
-                    raise error.at(origin.file, origin.line(key)) from None
-        values |= overrides
-    return read_settings(ProjectSettings, values, origin), origin
+        values = _expanded(values, variables, origin) | overrides
+    settings = read_settings(ProjectSettings, values, origin)
+    check_keys(ModelSettings, settings.defaults, origin, ("defaults",))
+    return settings, origin
+
+
+def _expanded(written: dict[str, Any], variables: Variables, origin: Origin) -> dict[str, Any]:
+    values: dict[str, Any] = variables.expand_keys(written, _EXPANDED_AT_ONCE, origin)
+    for key, section in values.items():
+        if key.lower() == "defaults":
+            values[key] = variables.expand_keys(section, EXPANDED_IN_A_MODEL, origin, (key,))
+        elif key.lower() == "connections" and isinstance(section, dict):
+            for name, connection in section.items():
+                section[name] = variables.expand_keys(connection, _EXPANDED_IN_A_CONNECTION, origin, (key, name))
+    return values
 
 
 def _overrides(variables: Variables) -> dict[str, Any]:

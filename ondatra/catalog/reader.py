@@ -1,5 +1,6 @@
 """One file -> one Model, with whatever is wrong with it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,8 +13,10 @@ from ondatra.catalog.directives import read_directives
 from ondatra.catalog.files import MODEL_SUFFIXES, read_text, table_name
 from ondatra.catalog.macros import Macros
 from ondatra.catalog.model import Language, Model, Table
+from ondatra.catalog.project_file import EXPANDED_IN_A_MODEL
 from ondatra.catalog.scripts import Function, Scripts
 from ondatra.catalog.sql import Parser, one_statement
+from ondatra.catalog.variables import Variables
 from ondatra.catalog.yaml_values import read_yaml
 from ondatra.errors import OndatraError, ProjectError, ProjectErrors, suggest
 from ondatra.settings.model import CHECK_KEYS, ModelSettings, TableSettings
@@ -24,6 +27,7 @@ from ondatra.sqltext import fold
 
 _RESERVED_SCHEMAS = ("_ondatra", "information_schema", "memory", "pg_catalog", "system", "temp")
 _NOT_FOR = {"yaml": (), "star": ("source", "config"), "sql": ("source", "config", "for_each", "outputs")}
+_EXPANDED_IN_REST = ("method", "format", "layout", "expect", "paginate", "timeout", "retry")
 _PARTITION_PARAMETERS = ("partition_date", "partition_start", "partition_end")
 
 
@@ -39,9 +43,12 @@ def collecting(model: Model, line: int | None = None) -> Iterator[None]:
 
 
 class ModelReader:
-    def __init__(self, root: Path, project: ProjectSettings, parser: Parser, macros: Macros) -> None:
+    def __init__(
+        self, root: Path, project: ProjectSettings, variables: Variables, parser: Parser, macros: Macros
+    ) -> None:
         self.root = root
         self.project = project
+        self.variables = variables
         self.parser = parser
         self.macros = macros
         self.scripts = Scripts(root)
@@ -53,7 +60,7 @@ class ModelReader:
         model.tables = [Table(model.name, "", model.settings, model.origin)]
         with collecting(model):
             _check_name(model.name)
-            model.text = read_text(self.root, file) if text is None else text
+            model.text = read_text(self.root, file) if text is None else text.replace("\r\n", "\n")
             model.settings = self._settings(model)
             schema = model.name.partition(".")[0]
             outputs = {"": model.settings, **model.settings.outputs}
@@ -74,6 +81,7 @@ class ModelReader:
             values = read_yaml(model.text, model.origin) or {}
         else:
             values = read_directives(model.text, "#" if model.language == "star" else "--", model.origin)
+        values = self.variables.expand_keys(values, EXPANDED_IN_A_MODEL, model.origin)
         if isinstance(values, dict):
             given = {key.lower() for key in values}
             for key in given.intersection(_NOT_FOR[model.language]):
@@ -117,7 +125,8 @@ class ModelReader:
             raise ProjectError("a YAML model needs `source`", "add `source: rest`, or name a connector in lib/")
         if settings.source.lower() == "rest":
             item = settings.for_each[0] if settings.for_each and isinstance(settings.for_each, list) else {}
-            model.rest = read_settings(Rest, rest_config(settings.config, item), origin, ("config",))
+            config = self.variables.expand_keys(settings.config, _EXPANDED_IN_REST, origin, ("config",))
+            model.rest = read_settings(Rest, rest_config(config, item), origin, ("config",))
             with collecting(model, origin.line("config", "connection")):
                 if (name := model.rest.connection) and "{" not in name:
                     _require_known("connection", name, self.project.connections)
@@ -170,6 +179,8 @@ class ModelReader:
 
 def _check_name(name: str) -> None:
     schema, _, table = name.partition(".")
+    if re.search(r"[\x00-\x1f\ud800-\udfff]", name):
+        raise ProjectError(f"the name {name!r} has a control character, or is not UTF-8", "rename it")
     if fold(schema) in _RESERVED_SCHEMAS:
         raise ProjectError(f"the schema name `{schema}` is reserved", "rename the folder")
     if "." in table or not table or "/" in name or "\\" in name:

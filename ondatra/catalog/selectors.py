@@ -22,7 +22,7 @@ def select(catalog: Catalog, selectors: Iterable[str], exclude: Iterable[str] = 
 def _union(catalog: Catalog, selectors: Iterable[str]) -> set[Model]:
     chosen: set[Model] = set()
     for selector in selectors:
-        for model in _named(catalog, unicodedata.normalize("NFC", selector.strip("+"))):
+        for model in _named(catalog, _composed(selector.strip("+"))):
             chosen.add(model)
             if selector.startswith("+"):
                 chosen |= ancestors(model)
@@ -39,8 +39,9 @@ def _named(catalog: Catalog, name: str) -> list[Model]:
         found = [model for model in catalog.models if tag in map(str.casefold, model.settings.tags)]
         hint = suggest(tag, (tag for model in catalog.models for tag in model.settings.tags))
     elif "/" in name or os.sep in name or name.lower().endswith(tuple(MODEL_SUFFIXES)):
-        places = {Path(os.path.abspath(name)), catalog.root / name}
-        found = [model for model in catalog.models if any(map((catalog.root / model.file).is_relative_to, places))]
+        places = {_composed(os.path.abspath(place)) for place in (name, catalog.root / name)}
+        paths = {model: Path(_composed(str(catalog.root / model.file))) for model in catalog.models}
+        found = [model for model, path in paths.items() if any(map(path.is_relative_to, places))]
         hint = suggest(name, (model.file for model in catalog.models))
     elif "*" in name or "?" in name:
         found = [model for model in catalog.models if fnmatchcase(model.name.casefold(), name.casefold())]
@@ -50,3 +51,7 @@ def _named(catalog: Catalog, name: str) -> list[Model]:
     if not found:
         raise ProjectError(f"no model matches `{name}`", hint)
     return found
+
+
+def _composed(text: str) -> str:
+    return unicodedata.normalize("NFC", text)

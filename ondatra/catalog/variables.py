@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +12,49 @@ import msgspec
 from ondatra.catalog.files import read_text
 from ondatra.errors import ProjectError, suggest
 from ondatra.masking import DISTINCTIVE, MASK, Secrets
+from ondatra.settings.reading import KeyPath, Origin
 
-_REFERENCE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}", re.ASCII)
+# Whatever opens like a reference matches, so that a mistyped one is never sent as it stands.
+_REFERENCE = re.compile(r"\$(\$)\{|\$\{(?:([A-Za-z_]\w*)(?::-([^}]*))?\})?", re.ASCII)
 
 
 class Variables:
     def __init__(self, root: Path) -> None:
-        self.in_file = _read_dotenv(root) if (root / ".env").is_file() else {}
-        self.values = self.in_file | dict(os.environ)
+        self.in_file: dict[str, str] = {}
+        self._built_from: dict[str, set[str]] = {}
+        self.values = dict(os.environ)
         self.secrets = Secrets()
         # A replay needs no credentials: its recordings hold the mask in their place.
         self.mask_unset = False
+        if (root / ".env").is_file():
+            self._read_dotenv(read_text(root, ".env"))
 
     def expand(self, value: Any, *, secret: bool = True) -> Any:
         return map_text(value, lambda text: _REFERENCE.sub(lambda found: self._fill(found, secret), text))
 
+    def expand_keys(self, values: Any, keys: Collection[str], origin: Origin, path: KeyPath = ()) -> Any:
+        """For settings that hold no secret, and must be known before anything runs."""
+        if not isinstance(values, dict):
+            return values
+        expanded = {}
+        for key, value in values.items():
+            try:
+                expanded[key] = self.expand(value, secret=False) if key.lower() in keys else value
+            except ProjectError as error:
+                raise error.at(origin.file, origin.line(*path, key)) from None
+        return expanded
+
+    def behind(self, value: Any) -> set[str]:
+        """The variables that a value uses, and those that .env builds them from."""
+        return {source for name in referenced(value) for source in (name, *self._built_from.get(name, ()))}
+
     def _fill(self, reference: re.Match[str], secret: bool) -> str:
         escaped, name, default = reference.groups()
         if escaped:
-            return reference[0][1:]
+            return "${"
+        if not name:
+            hint = "write ${NAME} or ${NAME:-default}; for the characters themselves, write $${"
+            raise ProjectError("`${` starts no variable", hint)
         value = self.values.get(name)
         if not value and default is not None:
             return default
@@ -42,6 +66,26 @@ class Variables:
         if secret and len(value) >= DISTINCTIVE:
             self.secrets.add(value)
         return value
+
+    def _read_dotenv(self, text: str) -> None:
+        from dotenv.parser import parse_stream
+
+        for entry in parse_stream(io.StringIO(text)):
+            written = entry.original.string
+            line = entry.original.line + written.removesuffix(written.lstrip()).count("\n")
+            try:
+                if entry.error or (entry.key and entry.value is None):
+                    raise ProjectError("this line is not a variable", "write NAME=value, and close any quote")
+                if entry.key and entry.value is not None:
+                    self._define(entry.key, entry.value, is_literal=written.partition("=")[2].lstrip().startswith("'"))
+            except ProjectError as error:
+                raise error.at(".env", line) from None
+
+    def _define(self, name: str, value: str, *, is_literal: bool) -> None:
+        if name not in os.environ:
+            self._built_from[name] = set() if is_literal else self.behind(value)
+            self.values[name] = value if is_literal else self.expand(value, secret=False)
+        self.in_file[name] = self.values[name]
 
 
 def map_text(value: Any, change: Callable[[str], str]) -> Any:
@@ -59,21 +103,4 @@ def map_text(value: Any, change: Callable[[str], str]) -> Any:
 
 def referenced(value: Any) -> Iterator[str]:
     """The names of the variables that a value uses."""
-    for escaped, name, _ in _REFERENCE.findall(msgspec.json.encode(value).decode()):
-        if not escaped:
-            yield name
-
-
-def _read_dotenv(root: Path) -> dict[str, str]:
-    from dotenv.parser import parse_stream
-
-    values = {}
-    for entry in parse_stream(io.StringIO(read_text(root, ".env"))):
-        if entry.error or (entry.key and entry.value is None):
-            text = entry.original.string
-            line = entry.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-            hint = "write NAME=value, and close any quote"
-            raise ProjectError("this line is not a variable", hint, file=".env", line=line)
-        if entry.key and entry.value is not None:
-            values[entry.key] = entry.value
-    return values
+    return (name for _, name, _ in _REFERENCE.findall(msgspec.json.encode(value).decode()) if name)

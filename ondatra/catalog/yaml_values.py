@@ -13,16 +13,15 @@ import yaml
 from ondatra.errors import ProjectError
 from ondatra.settings.reading import KeyPath, Origin
 
-_PARSER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _WORDS = {"true": True, "false": False, "null": None, "": None}
 _NUMBER = re.compile(r"0|-?[1-9][0-9]{0,99}|(-?(?:0|[1-9][0-9]*)\.[0-9]+)")
 _DEEPEST = 100
-_MOST_ALIASED_VALUES = 200_000
+_MOST_ALIASED_CHARACTERS = 1_000_000
 
 
 def read_yaml(text: str, origin: Origin, path: KeyPath = (), first_line: int = 1) -> Any:
     try:
-        return _Builder(yaml.parse(text, _PARSER), origin, first_line).document(path)
+        return _Builder(yaml.parse(text, yaml.CBaseLoader), origin, first_line).document(path)
     except yaml.MarkedYAMLError as error:
         # The line itself is never shown: it may hold a token.
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
@@ -31,9 +30,10 @@ def read_yaml(text: str, origin: Origin, path: KeyPath = (), first_line: int = 1
         hint = _syntax_hint(lines[at], str(error.problem))
         message = f"not valid YAML: {error.problem}"
         raise ProjectError(message, hint, file=origin.file, line=first_line + at) from None
-    except yaml.YAMLError:
+    except yaml.reader.ReaderError as error:
+        line = first_line + text.encode().count(b"\n", 0, error.position)
         message = "not valid YAML: it holds a control character"
-        raise ProjectError(message, "remove it", file=origin.file, line=first_line) from None
+        raise ProjectError(message, "remove it", file=origin.file, line=line) from None
 
 
 def _syntax_hint(line: str, problem: str) -> str:
@@ -60,52 +60,50 @@ class _Builder:
         self.events = events
         self.origin = origin
         self.first_line = first_line
-        self.anchors: dict[str, tuple[Any, int]] = {}
-        self.values = 0
-        self.aliased_values = 0
+        self.anchors: dict[str, Any] = {}
+        self.aliased_characters = 0
 
     def document(self, path: KeyPath) -> Any:
         found = None
         for event in self.events:
             if isinstance(event, yaml.NodeEvent):
-                value = self.node(event, path)
+                value = self.node(event, path, 0)
                 if found is not None and value is not None:
                     raise self.error(event, "a second YAML document starts here", "keep one in each file")
                 found = value if found is None else found
         return found
 
-    def node(self, event: Any, path: KeyPath) -> Any:
+    def node(self, event: Any, path: KeyPath, depth: int) -> Any:
         if isinstance(event, yaml.AliasEvent):
-            return self.alias(event)
-        if len(path) > _DEEPEST:
-            raise self.error(event, f"values are nested past the limit of {_DEEPEST} levels", "flatten them")
+            if event.anchor not in self.anchors:
+                raise self.error(event, "an alias names no earlier anchor", "put text that starts with * in quotes")
+            return self.copy(event, self.anchors[event.anchor], depth)
+        self.check_depth(event, depth)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self.error(event, "a value starts with `!`, which YAML reads as a tag", "put it in quotes")
-        values_before = self.values
-        self.values += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = event.value if event.style or event.tag else _plain(event.value)
+            value = self.text(event) if event.style or event.tag else _plain(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(item := next(self.events), yaml.SequenceEndEvent):
                 self.origin.lines[*path, len(value)] = self.line(item)
-                value.append(self.node(item, (*path, len(value))))
+                value.append(self.node(item, (*path, len(value)), depth + 1))
         else:
-            value = self.mapping(path)
+            value = self.mapping(path, depth + 1)
         if event.anchor:
-            self.anchors[event.anchor] = value, self.values - values_before
+            self.anchors[event.anchor] = value
         return value
 
-    def mapping(self, path: KeyPath) -> dict[str, Any]:
+    def mapping(self, path: KeyPath, depth: int) -> dict[str, Any]:
         own: dict[str, Any] = {}
         inherited: dict[str, Any] = {}
         while not isinstance(event := next(self.events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self.error(event, "a key must be plain text", "put a value that starts with { in quotes")
-            key = event.value
+            key = self.text(event)
             if key == "<<" and not event.style:
-                bases = self.node(next(self.events), path)
+                bases = self.node(next(self.events), path, depth)
                 for base in bases if isinstance(bases, list) else [bases]:
                     if not isinstance(base, dict):
                         raise self.error(event, "`<<` takes a map", "write `<<: *name`")
@@ -115,19 +113,29 @@ class _Builder:
                 raise self.error(event, message, "keep one")
             else:
                 self.origin.lines[*path, key] = self.line(event)
-                own[key] = self.node(next(self.events), (*path, key))
+                own[key] = self.node(next(self.events), (*path, key), depth)
         return inherited | own
 
-    def alias(self, event: Any) -> Any:
-        if event.anchor not in self.anchors:
-            raise self.error(event, "an alias names no earlier anchor", "put text that starts with * in quotes")
-        value, size = self.anchors[event.anchor]
-        self.values += size
-        self.aliased_values += size
-        if self.aliased_values > _MOST_ALIASED_VALUES:
-            message = f"aliases expand past the limit of {_MOST_ALIASED_VALUES:,} values"
-            raise self.error(event, message, "use fewer aliases inside aliases")
+    def copy(self, alias: Any, value: Any, depth: int) -> Any:
+        self.check_depth(alias, depth)
+        self.aliased_characters += 5 + (len(value) if isinstance(value, str) else 0)
+        if self.aliased_characters > _MOST_ALIASED_CHARACTERS:
+            message = f"aliases expand past the limit of {_MOST_ALIASED_CHARACTERS:,} characters"
+            raise self.error(alias, message, "use fewer aliases inside aliases")
+        if isinstance(value, list):
+            return [self.copy(alias, item, depth + 1) for item in value]
+        if isinstance(value, dict):
+            return {self.copy(alias, key, depth): self.copy(alias, item, depth + 1) for key, item in value.items()}
         return value
+
+    def check_depth(self, event: Any, depth: int) -> None:
+        if depth > _DEEPEST:
+            raise self.error(event, f"values are nested past the limit of {_DEEPEST} levels", "flatten them")
+
+    def text(self, event: Any) -> str:
+        if "\0" in event.value:
+            raise self.error(event, "a value holds a NUL character", "put text with backslashes in single quotes")
+        return str(event.value)
 
     def line(self, event: Any) -> int:
         return self.first_line + int(event.start_mark.line)

@@ -127,6 +127,8 @@ class ModelSettings(TableSettings, kw_only=True):
 
     def _check_output(self, name: str, output: TableSettings) -> None:
         key = ("outputs", name)
+        if not name:
+            raise SettingError(key, "an output has no name", "name it as you would a table")
         if output.kind == "view":
             raise SettingError(key, f"output `{name}` cannot be a view", "write the view as a SQL model")
         if output.kind == "table" and self.incremental:

@@ -1,5 +1,6 @@
 """The settings in ondatra.yaml."""
 
+import os
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
@@ -19,6 +20,7 @@ _AUTH_NEEDS = {
     "api_key": ("name", "value"),
     "oauth2": ("token_url", "client_id"),
 }
+_AUTH_ALSO_TAKES = {"basic": ("password",), "oauth2": ("client_secret", "scope", "refresh_token")}
 
 
 class Auth(Struct, kw_only=True):
@@ -39,6 +41,12 @@ class Auth(Struct, kw_only=True):
         for key in _AUTH_NEEDS[self.type]:
             if not getattr(self, key):
                 raise SettingError("type", f"auth `{self.type}` needs `{key}`", f"give `{key}` a value")
+        taken = ("type", "place", *_AUTH_NEEDS[self.type], *_AUTH_ALSO_TAKES.get(self.type, ()))
+        for key in self.__struct_fields__:
+            if getattr(self, key) and key not in taken:
+                raise SettingError(key, f"auth `{self.type}` takes no `{key}`", "remove it, or change `type`")
+        if self.place == "query" and self.type != "api_key":
+            raise SettingError("in", f"auth `{self.type}` goes in a header", "remove `in`, or use `type: api_key`")
 
     @property
     def credentials(self) -> list[str]:
@@ -86,6 +94,9 @@ class Destination(Struct, kw_only=True):
     """The folder to write to."""
     formulas: Literal["guard", "keep"] = "guard"
     """What CSV does with spreadsheet formulas."""
+
+    def __post_init__(self) -> None:
+        self.path = os.path.expanduser(self.path)
 
 
 class Limits(Struct, kw_only=True):
@@ -139,3 +150,11 @@ class ProjectSettings(Struct, kw_only=True):
     """Where extraction runs."""
     defaults: dict[str, Any] = {}
     """Settings for every model."""
+
+    def __post_init__(self) -> None:
+        self.database = os.path.expanduser(self.database)
+        for key, hosts in {"hosts": self.hosts, "allow_hosts": self.allow_hosts or []}.items():
+            for host in hosts:
+                if "/" in host:
+                    hint = "write the host's name alone, such as api.example.com"
+                    raise SettingError((key, host), f"`{key}` names an address, which would match no host", hint)

@@ -1,6 +1,7 @@
 """Plain YAML values -> settings types, with every mistake reported at its line."""
 
 import math
+from functools import cache
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
@@ -41,6 +42,14 @@ def read_settings(wanted: type[T], value: object, origin: Origin, path: KeyPath 
     if reader.problems:
         raise ProjectErrors(reader.problems)
     return settings
+
+
+def check_keys(wanted: type[msgspec.Struct], value: dict[str, Any], origin: Origin, path: KeyPath) -> None:
+    """Each key by itself, for a part of some settings."""
+    reader = _Reader(origin)
+    reader.given(wanted, value, path)
+    if reader.problems:
+        raise ProjectErrors(reader.problems)
 
 
 def as_typed(value: object) -> str:
@@ -109,9 +118,8 @@ class _Reader:
             self._refuse(path, value, _WORDS[wanted], hint)
         return scalar
 
-    def _struct(self, wanted: type[msgspec.Struct], value: dict[str, Any], path: KeyPath) -> Any:
+    def given(self, wanted: type[msgspec.Struct], value: dict[str, Any], path: KeyPath) -> dict[str, Any]:
         fields = _fields(wanted)
-        known_problems = len(self.problems)
         given: dict[str, Any] = {}
         for key, item in value.items():
             field = fields.get(key.lower())
@@ -125,8 +133,13 @@ class _Reader:
             elif item is not None:
                 self.origin.lines.setdefault((*path, key.lower()), self.origin.line(*path, key))
                 given[field.name] = self.read(field.type, item, (*path, key))
+        return given
+
+    def _struct(self, wanted: type[msgspec.Struct], value: dict[str, Any], path: KeyPath) -> Any:
+        known_problems = len(self.problems)
+        given = self.given(wanted, value, path)
         if len(self.problems) == known_problems:
-            for key, field in fields.items():
+            for key, field in _fields(wanted).items():
                 if field.required and field.name not in given:
                     self._report(path, f"`{_name(path)}` needs `{key}`", f"add `{key}: ...`")
         if len(self.problems) > known_problems:
@@ -151,13 +164,9 @@ class _Reader:
         self.problems.append(self.origin.error(path, message, hint))
 
 
-_known_fields: dict[type, dict[str, msgspec.structs.FieldInfo]] = {}
-
-
+@cache
 def _fields(struct: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
-    if struct not in _known_fields:
-        _known_fields[struct] = {field.encode_name: field for field in msgspec.structs.fields(struct)}
-    return _known_fields[struct]
+    return {field.encode_name: field for field in msgspec.structs.fields(struct)}
 
 
 def _name(path: KeyPath) -> str:

@@ -9,7 +9,7 @@ _NUMBER = r"\s*([0-9]{1,12}(?:\.[0-9]{1,9})?)\s*"
 _SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 _SPELLINGS = {
     spelling: seconds for unit, seconds in _SECONDS.items() for spelling in (unit[0], unit[:3], unit, unit + "s")
-}
+} | {"secs": 1, "mins": 60, "hr": 3600, "hrs": 3600}
 _BYTES = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 _LONGEST = timedelta(days=36500)
 
@@ -30,14 +30,14 @@ def is_number(text: str) -> bool:
 
 def size(text: str, key: str) -> int:
     parts = re.fullmatch(_NUMBER + r"(?:([kmgt])i?)?b?\s*", text.lower())
-    if not parts or float(parts[1]) == 0:
+    if not parts or float(parts[1]) * _BYTES[parts[2] or ""] < 1:
         raise SettingError(key, f"`{text}` is not a size", "write it like 512MB or 2GB")
     return int(float(parts[1]) * _BYTES[parts[2] or ""])
 
 
 def rate(text: str) -> tuple[int, float]:
     """Requests, and the seconds in which they may be made."""
-    parts = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{0,6})\s*([a-z]+)\s*", text.lower())
+    parts = re.fullmatch(r"\s*([0-9]{1,9})\s*(?:/|per\s)\s*([0-9]{0,6})\s*([a-z]+)\s*", text.lower())
     if not parts or parts[3] not in _SPELLINGS or not int(parts[1]) or not int(parts[2] or 1):
         raise SettingError("rate_limit", f"`{text}` is not a rate", "write it like 10/second or 100/minute")
     return int(parts[1]), int(parts[2] or 1) * _SPELLINGS[parts[3]]
