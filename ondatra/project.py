@@ -6,24 +6,41 @@ Its methods import what they need: a worker process starts first, and loads whil
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable
-from contextlib import closing
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ondatra.catalog.files import find_root
+from ondatra.errors import ProjectError
 
 if TYPE_CHECKING:
     import datetime
 
+    from ondatra.authoring.preview import Preview
+    from ondatra.authoring.scaffold import NewModel
+    from ondatra.authoring.testing import Verdict
+    from ondatra.catalog.graph import Catalog
+    from ondatra.catalog.sql import Parser
     from ondatra.engine.events import Event, Result
+    from ondatra.inspection.description import Description
+    from ondatra.inspection.history import PastRun
+    from ondatra.inspection.lineage import Lineage
+    from ondatra.inspection.listing import Connector, ModelInfo
+    from ondatra.inspection.problems import Problem
+    from ondatra.inspection.status import ModelStatus
+    from ondatra.warehouse.database import Database
     from ondatra.warehouse.reading import Rows
 
 REPLAY_DATABASE = ".ondatra/replay.duckdb"
+PREVIEW_ROWS = 1000
 
 
 class Project:
-    """The nearest folder, from `path` upwards, that holds `models/`. Its files are read anew by each call."""
+    """The nearest folder, from `path` upwards, that holds `models/`. Its files are read anew by each call.
+
+    A call that finds the database held by another process tells `on_wait` by whom, and waits.
+    """
 
     def __init__(
         self,
@@ -31,10 +48,27 @@ class Project:
         *,
         database: str | os.PathLike[str] | None = None,
         lock_timeout: float = 30,
+        on_wait: Callable[[str], None] | None = None,
     ) -> None:
         self.root = find_root(Path(path))
         self._database = None if database is None else Path(database).absolute()
         self._lock_timeout = lock_timeout
+        self._on_wait = on_wait or _ignore
+
+    @staticmethod
+    def init(path: str | os.PathLike[str] = ".") -> list[str]:
+        """Write a starter project. Gives its files."""
+        from ondatra.authoring.starter import write_starter
+
+        return write_starter(Path(path))
+
+    @property
+    def database(self) -> Path:
+        """The DuckDB file, which need not exist yet."""
+        from ondatra.catalog.project_file import read_project_file
+        from ondatra.catalog.variables import Variables
+
+        return self._database or self.root / read_project_file(self.root, Variables(self.root))[0].database
 
     def run(
         self,
@@ -57,7 +91,6 @@ class Project:
         from ondatra.engine.process import LocalExecutor
 
         with closing(LocalExecutor()) as executor:
-            from ondatra.catalog.graph import Catalog
             from ondatra.catalog.selectors import select
             from ondatra.engine.execution import execute, open_run
             from ondatra.engine.options import Options
@@ -75,27 +108,142 @@ class Project:
                 replay=replay,
                 workers=workers,
             )
-            with closing(Catalog(self.root)) as catalog:
+            with self._catalog() as catalog:
                 models = select(catalog, selectors, [exclude] if isinstance(exclude, str) else exclude)
-                database = self._database or self.root / (REPLAY_DATABASE if replay else catalog.settings.database)
-                tell = on_event or (lambda event: None)
+                database = self._path(catalog, replay=replay)
+                tell = on_event or _ignore
                 with open_run(catalog, models, options, executor, database, self._lock_timeout, tell) as run:
                     return execute(run)
 
-    def sql(self, query: str, *, on_wait: Callable[[str], None] | None = None) -> Rows:
-        """One read-only SELECT. `on_wait` is told who holds the database, if someone does."""
-        from ondatra.catalog.project_file import read_project_file
-        from ondatra.catalog.sql import Parser, one_statement
-        from ondatra.catalog.variables import Variables
-        from ondatra.warehouse.database import open_database
-        from ondatra.warehouse.reading import read
+    def preview(
+        self,
+        model: str,
+        config: Mapping[str, Any] | None = None,
+        date: str | datetime.date | None = None,
+        on_event: Callable[[Event], None] | None = None,
+        *,
+        limit: int | None = PREVIEW_ROWS,
+        replay: bool = False,
+        overlay: Mapping[str, str] | None = None,
+    ) -> Preview:
+        """The rows that a run would bring, up to `limit`, with nothing kept. A failed fetch raises."""
+        from ondatra.engine.process import LocalExecutor
 
-        settings, _ = read_project_file(self.root, Variables(self.root))
-        path, parser = self._database or self.root / settings.database, Parser()
-        select, say = one_statement(query), on_wait or (lambda text: None)
+        with closing(LocalExecutor()) as executor, self._catalog(overlay) as catalog:
+            from ondatra.authoring.preview import preview, reconfigure
+            from ondatra.engine.execution import open_run
+            from ondatra.engine.options import Options
+
+            chosen, path = catalog.model(model), self._path(catalog, replay=replay)
+            if config:
+                reconfigure(chosen, config)
+            # A dry run has its missing database in memory, and so creates no file.
+            options = Options(date=str(date) if date else None, force=True, replay=replay, dry_run=not path.exists())
+            with open_run(catalog, [chosen], options, executor, path, self._lock_timeout, on_event or _ignore) as run:
+                return preview(run, limit)
+
+    def test(
+        self, *selectors: str, update: bool = False, on_event: Callable[[Event], None] | None = None
+    ) -> list[Verdict]:
+        """Replay the recordings into a scratch database, and compare its tables with the expected ones."""
+        from ondatra.engine.process import LocalExecutor
+
+        with closing(LocalExecutor()) as executor, self._catalog() as catalog:
+            from ondatra.authoring.testing import replay_and_compare
+
+            return replay_and_compare(catalog, selectors, executor, on_event or _ignore, update=update)
+
+    def check(self, overlay: Mapping[str, str] | None = None) -> list[Problem]:
+        """All that can be found wrong without a request. `overlay` gives unsaved model files, by path."""
+        from ondatra.authoring.checking import check, problems_in
+
+        def stored_tables() -> list[str]:
+            with self._reading(catalog.parser, self._path(catalog)) as database:
+                return list(database.state.is_view)
+
+        try:
+            with self._catalog(overlay) as catalog:
+                return check(catalog, stored_tables)
+        except ProjectError as error:
+            return problems_in(error)
+
+    def new(self, name: str, source: str, config: Mapping[str, Any] | None = None) -> NewModel:
+        """Write a YAML model for a connector or `rest`. It never overwrites a file."""
+        from ondatra.authoring.scaffold import new_model
+
+        with self._catalog() as catalog:
+            return new_model(catalog, name, source, config or {})
+
+    def models(self, *selectors: str) -> list[ModelInfo]:
+        """By name, broken ones included."""
+        return self.contents(*selectors)[0]
+
+    def connectors(self) -> list[Connector]:
+        return self.contents()[1]
+
+    def contents(self, *selectors: str) -> tuple[list[ModelInfo], list[Connector]]:
+        """Both lists, from one reading of the files."""
+        from ondatra.catalog.selectors import select
+        from ondatra.inspection.listing import connectors, model_info
+
+        with self._catalog() as catalog:
+            return sorted(map(model_info, select(catalog, selectors)), key=lambda it: it.name), connectors(catalog)
+
+    def lineage(self, model: str | None = None) -> Lineage:
+        """The whole graph, or what one model reads and what reads it."""
+        from ondatra.inspection.lineage import lineage
+
+        with self._catalog() as catalog:
+            return lineage(catalog, catalog.model(model) if model else None)
+
+    def describe(self, model: str) -> Description:
+        from ondatra.inspection.description import describe
+
+        with self._catalog() as catalog, self._reading(catalog.parser, self._path(catalog)) as database:
+            return describe(database, catalog.model(model))
+
+    def history(self, model: str | None = None, limit: int = 20) -> list[PastRun]:
+        """Newest first."""
+        from ondatra.inspection.history import history
+
+        with self._catalog() as catalog, self._reading(catalog.parser, self._path(catalog)) as database:
+            return history(database, catalog.model(model).name if model else None, limit)
+
+    def status(self, model: str | None = None) -> list[ModelStatus]:
+        """Of each model, by name, or of just one."""
+        from ondatra.inspection.status import status
+
+        with self._catalog() as catalog, self._reading(catalog.parser, self._path(catalog)) as database:
+            return status(database, [catalog.model(model)] if model else sorted(catalog.models, key=lambda it: it.name))
+
+    def sql(self, query: str, tables_only: bool = False, *, timeout: float | None = None) -> Rows:
+        """One read-only SELECT. With `tables_only` it may read no file and no setting."""
+        from ondatra.catalog.sql import Parser
+        from ondatra.inspection.querying import Query, no_database
+
+        path, parser = self.database, Parser()
         with closing(parser.instance):
-            parser.usage(select)
-            with open_database(
-                parser.instance, self.root, path, writable=False, timeout=self._lock_timeout, say=say
-            ) as database:
-                return read(database, select)
+            checked = Query(self.root, parser, query)
+            if not path.exists() and checked.reads_tables:
+                raise no_database(path, self.root / REPLAY_DATABASE)
+            with self._reading(parser, path) as database:
+                return checked.run(database, tables_only=tables_only, timeout=timeout)
+
+    def _catalog(self, overlay: Mapping[str, str] | None = None) -> closing[Catalog]:
+        from ondatra.catalog.graph import Catalog
+
+        return closing(Catalog(self.root, overlay=overlay))
+
+    def _path(self, catalog: Catalog, *, replay: bool = False) -> Path:
+        return self._database or self.root / (REPLAY_DATABASE if replay else catalog.settings.database)
+
+    def _reading(self, parser: Parser, path: Path) -> AbstractContextManager[Database]:
+        from ondatra.warehouse.database import open_database
+
+        return open_database(
+            parser.instance, self.root, path, writable=False, timeout=self._lock_timeout, say=self._on_wait
+        )
+
+
+def _ignore(told: object) -> None:
+    pass

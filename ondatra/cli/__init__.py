@@ -14,6 +14,9 @@ from typing import NoReturn
 import click
 
 from ondatra import __version__
+from ondatra.cli.authoring import check, init, new, preview, schema, test
+from ondatra.cli.completion import completion
+from ondatra.cli.inspection import describe, history, lineage, ls, status
 from ondatra.cli.run import run
 from ondatra.cli.shared import TerminatedError, project_options
 from ondatra.cli.sql import sql
@@ -32,7 +35,7 @@ def ondatrasql() -> None:
     """
 
 
-for command in (run, sql):
+for command in (run, sql, init, new, check, preview, test, ls, describe, lineage, history, status, schema, completion):
     ondatrasql.add_command(command)
 
 

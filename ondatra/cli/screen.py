@@ -8,20 +8,18 @@ from contextlib import nullcontext
 from textwrap import indent
 from typing import TYPE_CHECKING, Self
 
-import click
-
 from ondatra.cli.progress import Progress
-from ondatra.cli.shared import printable, say, write, write_json
+from ondatra.cli.shared import say, spell_seconds, write, write_json, write_tagged
 from ondatra.errors import OndatraError, counted
 
 if TYPE_CHECKING:
     from ondatra.engine.events import Event, Result
 
-_TAGS = {"ok": ("OK", "green"), "failed": ("FAILED", "red"), "skipped": ("SKIP", "yellow"), "planned": ("PLAN", "cyan")}
-
 
 class Screen:
-    def __init__(self, *, json: bool, debug: bool) -> None:
+    def __init__(self, *, json: bool, debug: bool, also: tuple[str, ...] = ()) -> None:
+        """`also` names types of event to show as they come, beyond those that always are."""
+        self._also = also
         self._json = json
         self._debug = debug
         self._progress = Progress() if sys.stderr.isatty() else None
@@ -36,10 +34,12 @@ class Screen:
     def show(self, event: Event) -> None:
         if self._progress:
             self._progress.update(event)
-        if event.result or event.type in ("retry", "wait", "warning", "notice"):
+        if event.result or event.type in ("retry", "wait", "warning", "notice", *self._also):
             with self._progress.lifted() if self._progress else nullcontext():
                 if event.result:
                     self._show_result(event.result)
+                elif event.type in self._also:
+                    (say if self._json else write)(event.text)
                 else:
                     say(": ".join(filter(None, [" ".join(filter(None, [event.model, event.slice])), event.text])))
 
@@ -48,7 +48,7 @@ class Screen:
         if not results:
             say("No model to run: add a file under models/, or change the selectors.")
         elif len(results) > 1:
-            say(", ".join(f"{counts[status]} {status}" for status in _TAGS if counts[status]))  # type: ignore[index]
+            say(", ".join(f"{number} {status}" for status, number in counts.most_common()))
 
     def _show_result(self, result: Result) -> None:
         if self._json:
@@ -56,8 +56,7 @@ class Screen:
         else:
             for line in result.output:
                 write(line)
-            tag, colour = _TAGS[result.status]
-            click.echo(f"{click.style(f'[{tag}]', fg=colour)} {printable(f'{result.model} ({_facts(result)})')}")
+            write_tagged(result.status, f"{result.model} ({_facts(result)})")
             for line in (*result.changes, *(f"warning: {warning}" for warning in result.warnings)):
                 write(indent(line.replace("\n", "\n  "), "  "))
         if result.error:
@@ -73,9 +72,3 @@ def _facts(result: Result) -> str:
     rows = [counted(result.rows, "row")] if result.status == "ok" else []
     time = [] if result.status == "planned" else [spell_seconds(result.seconds)]
     return ", ".join([result.kind, result.run_type, *rows, *time])
-
-
-def spell_seconds(seconds: float) -> str:
-    if seconds < 1:
-        return f"{seconds * 1000:.0f}ms"
-    return f"{seconds:.1f}s" if seconds < 60 else f"{seconds // 60:.0f}m{int(seconds % 60):02d}s"

@@ -17,6 +17,14 @@ if TYPE_CHECKING:
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_TAGS = {
+    "ok": ("OK", "green"),
+    "failed": ("FAILED", "red"),
+    "skipped": ("SKIP", "yellow"),
+    "planned": ("PLAN", "cyan"),
+    "updated": ("UPDATED", "cyan"),
+}
+
 
 class TerminatedError(KeyboardInterrupt):
     """SIGTERM, which stops a command the way Ctrl-C does."""
@@ -35,7 +43,8 @@ class Invocation:
     def project(self) -> Project:
         from ondatra.project import Project
 
-        return Project(self.project_folder or ".", database=self.database, lock_timeout=self.lock_timeout)
+        folder = self.project_folder or "."
+        return Project(folder, database=self.database, lock_timeout=self.lock_timeout, on_wait=say)
 
 
 def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
@@ -82,7 +91,7 @@ def command(function: Callable[..., int | None]) -> click.Command:
             code = _report(error, invocation)
         sys.exit(code or 0)
 
-    made = click.command(function.__name__.removesuffix("_"))(guarded)
+    made = click.command()(guarded)
     return project_options(made)
 
 
@@ -105,10 +114,21 @@ def write(text: str) -> None:
     print(printable(text), flush=True)
 
 
-def write_json(value: object) -> None:
+def write_tagged(status: str, text: str) -> None:
+    tag, colour = _TAGS[status]
+    click.echo(f"{click.style(f'[{tag}]', fg=colour)} {printable(text)}")
+
+
+def write_json(value: object, indent: int = -1) -> None:
     import msgspec
 
-    print(msgspec.json.encode(value).decode(), flush=True)
+    print(msgspec.json.format(msgspec.json.encode(value), indent=indent).decode(), flush=True)
+
+
+def spell_seconds(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f}ms"
+    return f"{seconds:.1f}s" if seconds < 60 else f"{seconds // 60:.0f}m{int(seconds % 60):02d}s"
 
 
 _CONTROLS = {code: f"\\x{code:02x}" for code in (*range(9), *range(11, 32), *range(127, 160))}

@@ -2,13 +2,14 @@
 
 import click
 
-from ondatra.cli.shared import Invocation, command, say, write_json
+from ondatra.cli.shared import Invocation, command, write_json
+from ondatra.cli.tables import write_rows
 
 
 @command
 @click.argument("query")
 @click.option(
-    "--format", "form", type=click.Choice(["table", "csv", "json", "markdown"], case_sensitive=False), default="table"
+    "--format", "form", type=click.Choice(["table", "csv", "json", "markdown"]), default="table", help="How to write the rows (table)."
 )
 def sql(invocation: Invocation, query: str, form: str) -> None:
     """Run one read-only SELECT on the project's database.
@@ -17,9 +18,7 @@ def sql(invocation: Invocation, query: str, form: str) -> None:
     Example:
       ondatrasql sql "FROM raw.weather_london LIMIT 5" --format csv
     """
-    from ondatra.cli.tables import write_rows
-
-    rows = invocation.project().sql(query, on_wait=say)
+    rows = invocation.project().sql(query)
     if invocation.json:
         for row in rows.as_dicts():
             write_json(row)

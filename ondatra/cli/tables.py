@@ -1,15 +1,19 @@
 """Rows as a table, CSV, JSON or Markdown."""
 
+from __future__ import annotations
+
 import csv
+import json
 import re
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ondatra.cli.shared import printable, say, write, write_json
 from ondatra.errors import counted
-from ondatra.settings.reading import as_typed
-from ondatra.warehouse.reading import Rows
+
+if TYPE_CHECKING:
+    from ondatra.warehouse.reading import Rows
 
 _SHOWN_ON_A_TERMINAL = 1000
 _FORMULA = re.compile(r"(?![+-][0-9]+(\.[0-9]+)?$)(\s*[=+\-@]|[\t\r])")
@@ -29,30 +33,30 @@ def write_rows(rows: Rows, form: str = "table") -> None:
             say(f"The first {len(shown)} of {counted(len(rows.values), 'row')}; for all, add --format csv.")
 
 
-def write_table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+def write_table(columns: Sequence[str], rows: Sequence[Sequence[Any]], types: Sequence[str] = ()) -> None:
     """Aligned columns that are never cut or wrapped: a value on the screen is the whole value."""
+    headings = [columns, types] if types else [columns]
+    laid_out = [
+        _lay_out([heading[at] for heading in headings], [row[at] for row in rows]) for at in range(len(columns))
+    ]
+    write("\n".join("  ".join(line).rstrip() for line in zip(*laid_out, strict=True)))
+
+
+def _lay_out(headings: list[str], values: list[Any]) -> list[str]:
     from rich.cells import cell_len
 
-    cells = [
-        [printable(_cell(value)).replace("\n", "\\n").replace("\t", "\\t") for value in row] for row in (columns, *rows)
-    ]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    is_numeric = [all(type(row[at]) in (int, float) or row[at] is None for row in rows) for at in range(len(columns))]
-    cells.insert(1, ["─" * width for width in widths])
-    lines = []
-    for row in cells:
-        padded = zip(
-            row,
-            (" " * (width - cell_len(text)) for text, width in zip(row, widths, strict=True)),
-            is_numeric,
-            strict=True,
-        )
-        lines.append("  ".join(pad + text if right else text + pad for text, pad, right in padded).rstrip())
-    write("\n".join(lines))
+    cells = [printable(as_cell(value)).replace("\n", "\\n").replace("\t", "\\t") for value in headings + values]
+    width = max(map(cell_len, cells))
+    cells.insert(len(headings), "─" * width)
+    is_numeric = {type(value) for value in values if value not in (None, "")} in ({int}, {float}, {int, float})
+    pads = (" " * (width - cell_len(cell)) for cell in cells)
+    return [pad + cell if is_numeric else cell + pad for cell, pad in zip(cells, pads, strict=True)]
 
 
-def _cell(value: Any) -> str:
-    return "NULL" if value is None else as_typed(value)
+def as_cell(value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return "NULL" if value is None else value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _write_csv(rows: Rows) -> None:
@@ -62,7 +66,7 @@ def _write_csv(rows: Rows) -> None:
         formulas = [isinstance(value, str) and bool(_FORMULA.match(value)) for value in row]
         guarded += sum(formulas)
         writer.writerow(
-            "" if value is None else "'" * formula + as_typed(value)
+            "" if value is None else "'" * formula + as_cell(value)
             for value, formula in zip(row, formulas, strict=True)
         )
     if guarded:
@@ -71,7 +75,7 @@ def _write_csv(rows: Rows) -> None:
 
 def _write_markdown(rows: Rows) -> None:
     def line(row: Sequence[Any]) -> str:
-        escaped = (re.sub(r"([\\|<>`*\[\]&])", r"\\\1", _cell(value)).replace("\n", "<br>") for value in row)
+        escaped = (re.sub(r"([\\|<>`*\[\]&])", r"\\\1", as_cell(value)).replace("\n", "<br>") for value in row)
         return f"| {' | '.join(escaped)} |"
 
     write("\n".join([line(rows.columns), line(["---"] * len(rows.columns)), *map(line, rows.values)]))

@@ -1,0 +1,104 @@
+"""Every mistake that can be found without a request."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from ondatra.catalog.files import files_under
+from ondatra.catalog.graph import Catalog
+from ondatra.catalog.model import Model
+from ondatra.errors import OndatraError, ProjectErrors, excerpt, suggest
+from ondatra.inspection.calls import connections_of
+from ondatra.inspection.description import CREDENTIAL_NAME
+from ondatra.inspection.problems import Problem, Severity
+from ondatra.inspection.querying import is_file
+from ondatra.settings.reading import KeyPath, Origin
+
+_BUILT_IN_TABLES = ("information_schema.", "pg_", "duckdb_", "sqlite_", "pragma_", "_ondatra.")
+
+
+def check(catalog: Catalog, stored_tables: Callable[[], Iterable[str]]) -> list[Problem]:
+    """`stored_tables` opens the database, so it is called only if SQL reads a table that no model makes."""
+    errors = [*catalog.macros.problems, *(problem for model in catalog.models for problem in model.problems)]
+    problems = [
+        *map(Problem.of, [*errors, *_unknown_tables(catalog, stored_tables)]),
+        *_script_problems(catalog),
+        *_unset_variables(catalog),
+    ]
+    texts = {file: script.text for file, script in catalog.scripts.read.items()}
+    texts |= {model.file: model.text for model in catalog.models}
+    shown = dict.fromkeys(_with_excerpt(problem, texts) for problem in problems)
+    return sorted(shown, key=lambda problem: (problem.file or "", problem.line or 0))
+
+
+def problems_in(error: OndatraError) -> list[Problem]:
+    return [Problem.of(problem) for problem in (error.problems if isinstance(error, ProjectErrors) else [error])]
+
+
+def _with_excerpt(problem: Problem, texts: dict[str, str]) -> Problem:
+    """ondatra.yaml and .env are not among `texts`: their lines may hold a credential."""
+    line = excerpt(texts[problem.file], problem.line) if problem.file in texts else None
+    if problem.detail or not line or CREDENTIAL_NAME.search(line):
+        return problem
+    return msgspec.structs.replace(problem, detail=line)
+
+
+def _script_problems(catalog: Catalog) -> Iterator[Problem]:
+    for file in files_under(catalog.root, "lib", ".star"):
+        try:
+            catalog.scripts.get(file)
+        except OndatraError as error:
+            yield from problems_in(error)
+    for script in catalog.scripts.read.values():
+        # It loads the sandbox, which a project without scripts can do without.
+        from ondatra.authoring.lints import script_problems
+
+        yield from script_problems(catalog, script)
+
+
+def _unknown_tables(catalog: Catalog, stored_tables: Callable[[], Iterable[str]]) -> Iterator[OndatraError]:
+    unmade = [
+        (model, name, line)
+        for model in catalog.models
+        for name, line in model.usage.tables.items()
+        if not catalog.owner(catalog.resolve(name, model))
+        and not (name.startswith(_BUILT_IN_TABLES) or is_file(name))
+    ]
+    stored = set(stored_tables() if unmade else ())
+    known = [*(table.name for model in catalog.models for table in model.tables), *stored]
+    for model, name, line in unmade:
+        if catalog.resolve(name, model) not in stored:
+            hint = suggest(name, known, "add the model that makes it")
+            yield OndatraError(f"no model makes the table `{name}`", hint, file=model.file, line=line)
+
+
+def _unset_variables(catalog: Catalog) -> Iterator[Problem]:
+    used: set[KeyPath] = set()
+    for model in catalog.models:
+        used |= _shared_settings(catalog, model)
+        if "${" in model.text or catalog.settings.defaults:
+            for key in ("config", "for_each", "incremental_initial"):
+                yield from _unset(catalog, getattr(model.settings, key), model.origin, (key,), "error")
+    for section in ("connections", "destinations"):
+        for name, settings in getattr(catalog.settings, section).items():
+            severity: Severity = "error" if (section, name) in used else "warning"
+            yield from _unset(catalog, msgspec.to_builtins(settings), catalog.origin, (section, name), severity)
+
+
+def _shared_settings(catalog: Catalog, model: Model) -> set[KeyPath]:
+    return {
+        *(("connections", name) for name in connections_of(catalog, model)),
+        *(("destinations", name) for table in model.tables for name in table.settings.destinations),
+    }
+
+
+def _unset(catalog: Catalog, value: Any, origin: Origin, path: KeyPath, severity: Severity) -> Iterator[Problem]:
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _unset(catalog, item, origin, (*path, key), severity)
+        return
+    try:
+        catalog.variables.expand(value)
+    except OndatraError as error:
+        yield Problem.of(error.at(origin.file, origin.line(*path)), severity)

@@ -1,0 +1,34 @@
+"""Config given on the command line or by a caller, laid over a model's own."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ondatra.catalog.yaml_values import read_yaml
+from ondatra.errors import ProjectError
+from ondatra.settings.reading import Origin
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`key=value` pairs. A value means what it would in a model file, or is text if it would not parse there."""
+    config = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not (key and equals):
+            raise ProjectError("`--set` takes a key and a value", "write it like `--set city=Oslo`")
+        try:
+            value = read_yaml(text, Origin("--set"))
+        except ProjectError:
+            value = text
+        is_misread = isinstance(value, dict | list | str | None) and not text.startswith(("[", "{", '"', "'"))
+        config[key] = text if is_misread and text != "null" else value
+    return config
+
+
+def laid_over(config: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A key with a dot, such as `params.limit`, changes one entry of a map."""
+    merged = dict(config)
+    for key, value in changes.items():
+        outer, dot, inner = key.partition(".")
+        nested = merged.get(outer)
+        merged[outer] = laid_over(nested if isinstance(nested, dict) else {}, {inner: value}) if dot else value
+    return merged

@@ -1,0 +1,84 @@
+"""JSON Schemas for editors, made from the settings types.
+
+They are as lenient as the reader: one value may stand for a list, and a number for text.
+"""
+
+import ast
+import inspect
+from itertools import pairwise
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
+
+import msgspec
+
+from ondatra.settings.model import ModelSettings
+from ondatra.settings.project import ProjectSettings
+from ondatra.settings.rest import Rest
+
+Schema = dict[str, Any]
+
+_DRAFT = "http://json-schema.org/draft-07/schema#"
+_VARIABLE = {"type": "string", "pattern": r"\$\{"}
+_SCALARS = {int: "integer", float: "number", bool: "boolean"}
+
+
+def model_schema() -> Schema:
+    return {
+        "$schema": _DRAFT,
+        "title": "An OndatraSQL model",
+        **_schema(ModelSettings),
+        "required": ["source"],
+        "if": {"properties": {"source": {"const": "rest"}}, "required": ["source"]},
+        "then": {"properties": {"config": _schema(Rest)}},
+    }
+
+
+def project_schema() -> Schema:
+    schema = {"$schema": _DRAFT, "title": "ondatra.yaml", **_schema(ProjectSettings)}
+    schema["properties"]["defaults"] |= _schema(ModelSettings)
+    return schema
+
+
+def _schema(type_: Any) -> Schema:
+    origin, arguments = get_origin(type_), get_args(type_)
+    if type_ is Any:
+        return {}
+    if origin is Annotated:
+        return {"anyOf": [{"type": _SCALARS[arguments[0]], "minimum": arguments[1].ge}, _VARIABLE]}
+    if origin in (Union, UnionType):
+        choices = [_schema(choice) for choice in arguments if choice is not NoneType]
+        return {"anyOf": choices} if len(choices) > 1 else choices[0]
+    if origin is Literal:
+        return {"enum": list(arguments)}
+    if origin is list:
+        return {"anyOf": [{"type": "array", "items": _schema(arguments[0])}, _schema(arguments[0])]}
+    if origin is dict:
+        return {"type": "object", "additionalProperties": _schema(arguments[1])}
+    if issubclass(type_, msgspec.Struct):
+        return _struct_schema(type_)
+    return {"type": _SCALARS.get(type_, ["string", "number", "boolean"])}
+
+
+def _struct_schema(struct: type[msgspec.Struct]) -> Schema:
+    fields, descriptions = msgspec.structs.fields(struct), _field_docstrings(struct)
+    properties = {field.encode_name: _schema(field.type) for field in fields}
+    for field in fields:
+        if field.name in descriptions:
+            properties[field.encode_name]["description"] = descriptions[field.name]
+        if field.default and isinstance(field.default, str | int | float):
+            properties[field.encode_name]["default"] = field.default
+    required = [field.encode_name for field in fields if field.required]
+    # With nothing required it may be left empty, as in `outputs: {lines: }`.
+    form = {"type": "object", "required": required} if required else {"type": ["object", "null"]}
+    return {**form, "properties": properties, "additionalProperties": False}
+
+
+def _field_docstrings(struct: type) -> dict[str, str]:
+    """The string under each field. Annotations that held them would be paid for at every start."""
+    classes = [ast.parse(inspect.getsource(it)).body[0] for it in struct.__mro__ if it.__module__.startswith("ondatra")]
+    return {
+        ast.unparse(field.target): inspect.cleandoc(ast.literal_eval(below.value))
+        for node in reversed(classes)
+        for field, below in pairwise(ast.iter_child_nodes(node))
+        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
+    }

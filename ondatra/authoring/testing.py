@@ -1,0 +1,140 @@
+"""Replay into a scratch database, and compare each table with its expected file.
+
+An expected file is JSON lines: the columns' types, then the rows, sorted, so that it diffs well.
+"""
+
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import msgspec
+
+from ondatra.catalog.files import read_text
+from ondatra.catalog.graph import Catalog, ancestors
+from ondatra.catalog.model import Model, Table
+from ondatra.catalog.selectors import select
+from ondatra.engine.execution import OnEvent, execute, open_run
+from ondatra.engine.options import Options
+from ondatra.engine.pool import Executor
+from ondatra.engine.recordings import FOLDER
+from ondatra.engine.run import Run
+from ondatra.errors import OndatraError, counted, shorten
+from ondatra.sqltext import literal, quote_table
+from ondatra.warehouse.reading import read
+
+_SHOWN_LINES = 10
+_CLOCK_FUNCTIONS = {
+    **dict.fromkeys(("now", "get_current_timestamp", "transaction_timestamp"), "TIMESTAMPTZ"),
+    **dict.fromkeys(("today", "current_date"), "DATE"),
+    "current_localtimestamp": "TIMESTAMP",
+}
+
+
+class Verdict(msgspec.Struct):
+    table: str
+    status: Literal["ok", "failed", "skipped", "updated"]
+    rows: int = 0
+    # Why it failed or was skipped.
+    message: str | None = None
+
+
+def replay_and_compare(
+    catalog: Catalog, selectors: Iterable[str], executor: Executor, on_event: OnEvent, *, update: bool
+) -> list[Verdict]:
+    selected = select(catalog, selectors)
+    needed = {*selected, *(other for model in selected for other in ancestors(model))}
+    models = [model for model in catalog.models if model in needed]
+    with TemporaryDirectory(prefix="ondatra-") as scratch:
+        database = Path(scratch, "test.duckdb")
+        with open_run(catalog, models, Options(replay=True), executor, database, 0, on_event) as run:
+            try:
+                setbacks = _replay(run)
+                return [
+                    verdict
+                    for model in models
+                    if model in selected or (model in setbacks and setbacks[model].status == "failed")
+                    for verdict in ([setbacks[model]] if model in setbacks else _judge_all(run, model, update))
+                ]
+            finally:
+                # Each scratch database would otherwise leave its corner of .ondatra behind.
+                shutil.rmtree(run.database.folder, ignore_errors=True)
+
+
+def _replay(run: Run) -> dict[Model, Verdict]:
+    """Gives a verdict for each model that did not get its tables."""
+    unrecorded = {model for model in run.models if not (model.select or run.recordings.get(model.name))}
+    setbacks = {}
+    for model in run.models:
+        if lacking := sorted(it.name for it in unrecorded & {model, *ancestors(model)}):
+            why = f"no recording; make one with `ondatrasql run {lacking[0]} --record`"
+            setbacks[model] = _not_run(run, model, why)
+    run.models -= set(setbacks)
+    _stop_the_clock(run)
+    for result in execute(run):
+        model = run.catalog.model(result.model)
+        if result.error:
+            setbacks[model] = Verdict(model.name, "failed", message=str(OndatraError.from_dict(result.error)))
+        elif result.status == "skipped":
+            setbacks.setdefault(model, _not_run(run, model, f"it did not run: {result.reason}"))
+    return setbacks
+
+
+def _stop_the_clock(run: Run) -> None:
+    """Macros of the scratch database stand in for DuckDB's clock, so that SQL sees the day of the recordings."""
+    moments = [it.recorded_at for model in run.models if (it := run.recordings.get(model.name))]
+    with run.database.transaction() as sql:
+        for name, type_ in _CLOCK_FUNCTIONS.items() if moments else ():
+            sql.run(f'CREATE MACRO "{name}"() AS ({literal(max(moments))})::{type_}')
+
+
+def _file(table: str) -> str:
+    return f"{FOLDER}/expected/{table}.jsonl"
+
+
+def _not_run(run: Run, model: Model, why: str) -> Verdict:
+    """Once a model has an expected table, not running it must not pass."""
+    return Verdict(model.name, "failed" if (run.catalog.root / _file(model.name)).exists() else "skipped", message=why)
+
+
+def _judge_all(run: Run, model: Model, update: bool) -> list[Verdict]:
+    return [_judge(run, table, update) for table in model.tables]
+
+
+def _judge(run: Run, table: Table, update: bool) -> Verdict:
+    actual, file = _as_lines(run, table), _file(table.name)
+    path, rows = run.catalog.root / file, len(actual) - 1
+    expected = [line for line in read_text(run.catalog.root, file).split("\n") if line] if path.exists() else None
+    if expected and expected[0] == actual[0] and Counter(expected) == Counter(actual):
+        return Verdict(table.name, "ok", rows)
+    if update:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(f"{line}\n" for line in actual), encoding="utf-8", newline="\n")
+        return Verdict(table.name, "updated", rows)
+    message = "the table differs from this file (- expected, + got)" if expected else "no expected table yet"
+    detail = "\n".join(_differences(expected, actual)) if expected else None
+    hint = f"if the result is right, accept it with `ondatrasql test {table.name} --update`"
+    return Verdict(table.name, "failed", rows, str(OndatraError(message, hint, file=file, detail=detail)))
+
+
+def _as_lines(run: Run, table: Table) -> list[str]:
+    if not run.database.state.exists(table.name):
+        return ["{}"]
+    # These are the times of the run itself.
+    columns = "* EXCLUDE (valid_from, valid_to)" if table.settings.kind == "scd2" else "*"
+    rows = read(run.database, f"SELECT {columns} FROM {quote_table(table.name)} ORDER BY ALL")
+    values = [dict(zip(rows.columns, rows.types, strict=True)), *run.masked(rows.as_dicts())]
+    return [msgspec.json.format(msgspec.json.encode(value), indent=0).decode() for value in values]
+
+
+def _differences(expected: list[str], actual: list[str]) -> Iterator[str]:
+    if expected[0] != actual[0]:
+        yield from (f"- columns {expected[0]}", f"+ columns {actual[0]}")
+    before, after = Counter(expected[1:]), Counter(actual[1:])
+    for sign, only in (("-", before - after), ("+", after - before)):
+        lines = list(only.elements())
+        yield from (f"{sign} {shorten(line, 1000)}" for line in lines[:_SHOWN_LINES])
+        if len(lines) > _SHOWN_LINES:
+            yield f"{sign} and {counted(len(lines) - _SHOWN_LINES, 'more row')}"

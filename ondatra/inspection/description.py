@@ -1,0 +1,77 @@
+"""One model in full: settings, neighbours, columns and cursors."""
+
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from ondatra.batch.types import to_sql
+from ondatra.catalog.model import Model, Table
+from ondatra.inspection.listing import ModelInfo, model_info
+from ondatra.inspection.problems import Problem
+from ondatra.masking import MASK
+from ondatra.sqltext import fold, literal, quote_table
+from ondatra.warehouse.database import Database
+from ondatra.warehouse.reading import read
+
+# Credentials belong in variables, but a file may still spell one out.
+CREDENTIAL_NAME = re.compile(r"token|secret|passw|authorization|cookie|api.?key|appid|^key$", re.IGNORECASE)
+
+
+class ColumnInfo(Struct):
+    name: str
+    type: str | None
+    description: str | None
+
+
+class TableInfo(Struct):
+    name: str
+    # None until the table has been made; the columns are then the declared ones.
+    rows: int | None
+    columns: list[ColumnInfo]
+
+
+class Description(Struct):
+    model: ModelInfo
+    # Those that differ from the defaults.
+    settings: dict[str, Any]
+    tables: list[TableInfo]
+    # By `for_each` item; the key is empty for a model without.
+    cursors: dict[str, Any]
+    problems: list[Problem]
+
+
+def describe(database: Database, model: Model) -> Description:
+    cursors = {item: cursor.value for item, cursor in database.state.cursors[fold(model.name)].items()}
+    return Description(
+        model_info(model),
+        _as_written(model.settings),
+        [_table_info(database, table) for table in model.tables],
+        cursors,
+        [Problem.of(problem) for problem in model.problems],
+    )
+
+
+def _as_written(value: Any) -> Any:
+    if isinstance(value, Struct):
+        fields = ((field, getattr(value, field.name)) for field in msgspec.structs.fields(value))
+        return {field.encode_name: _as_written(it) for field, it in fields if it not in (field.default, [], {})}
+    if isinstance(value, dict):
+        return {key: MASK if _is_credential(key, it) else _as_written(it) for key, it in value.items()}
+    return [_as_written(item) for item in value] if isinstance(value, list) else value
+
+
+def _is_credential(key: str, value: object) -> bool:
+    return isinstance(value, str) and "${" not in value and bool(CREDENTIAL_NAME.search(key))
+
+
+def _table_info(database: Database, table: Table) -> TableInfo:
+    if not database.state.exists(table.name):
+        types = {name: to_sql(type_) for name, type_ in table.types.items()}
+        declared = [ColumnInfo(name, types.get(name), it.description) for name, it in table.settings.declared.items()]
+        return TableInfo(table.name, None, declared)
+    columns = f"""SELECT column_name, data_type, comment FROM duckdb_columns() WHERE database_name = current_database()
+        AND lower(schema_name || '.' || table_name) = lower({literal(table.name)}) ORDER BY column_index"""
+    ((rows,),) = read(database, f"SELECT count(*) FROM {quote_table(table.name)}").values
+    return TableInfo(table.name, rows, [ColumnInfo(*column) for column in read(database, columns).values])

@@ -1,0 +1,26 @@
+"""A mistake that is reported rather than raised."""
+
+from typing import Literal, Self
+
+from msgspec import Struct
+
+from ondatra.errors import OndatraError
+
+Severity = Literal["error", "warning"]
+
+
+class Problem(Struct, frozen=True):
+    severity: Severity
+    message: str
+    hint: str | None = None
+    file: str | None = None
+    line: int | None = None
+    detail: str | None = None
+
+    @classmethod
+    def of(cls, error: OndatraError, severity: Severity = "error") -> Self:
+        return cls(severity, **error.as_dict())
+
+    def __str__(self) -> str:
+        error = OndatraError(self.message, self.hint, file=self.file, line=self.line, detail=self.detail)
+        return f"{self.severity}: {error}"

@@ -1,0 +1,43 @@
+"""A user's own SELECT."""
+
+import os
+from pathlib import Path
+
+from ondatra.catalog.macros import Macros
+from ondatra.catalog.sql import Parser, one_statement
+from ondatra.errors import LimitError, OndatraError
+from ondatra.settings.project import Limits
+from ondatra.warehouse.database import Database
+from ondatra.warehouse.reading import Rows, read, require_tables_only
+
+_DATA_FILES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".zst", ".xlsx")
+
+
+class Query:
+    """Refused when it is made unless it is one SELECT, so that a mistake never waits for the database."""
+
+    def __init__(self, root: Path, parser: Parser, text: str) -> None:
+        self._select = one_statement(text)
+        self._macros = Macros(root, parser)
+        self._usage = self._macros.see_through(parser.usage(self._select))
+        self.reads_tables = any(not is_file(name) for name in self._usage.tables)
+
+    def run(self, database: Database, *, tables_only: bool, timeout: float | None) -> Rows:
+        if tables_only:
+            require_tables_only(self._usage, database, set(self._macros.by_name))
+        try:
+            return read(database, self._select, Limits(script_seconds=timeout) if timeout else None)
+        except LimitError:
+            raise OndatraError(f"the query is too slow or large for {timeout:g}s", "add a LIMIT or a filter") from None
+
+
+def is_file(table: str) -> bool:
+    """DuckDB reads `FROM 'cities.csv'` as a file."""
+    return "/" in table or table.endswith(_DATA_FILES)
+
+
+def no_database(path: Path, replayed: Path) -> OndatraError:
+    hint = "load the tables with `ondatrasql run`"
+    if replayed.exists():
+        hint += f", or read the replayed ones with `--database {os.path.relpath(replayed)}`"
+    return OndatraError(f"there is no database yet at {os.path.relpath(path)}", hint)

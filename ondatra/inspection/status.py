@@ -1,0 +1,102 @@
+"""How each model stands: its last outcome, its age, and the slices that it lacks."""
+
+from collections import defaultdict
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from ondatra.catalog.model import Model
+from ondatra.engine.options import Options
+from ondatra.engine.slicing import due_slices
+from ondatra.inspection.history import PastRun, past_runs
+from ondatra.periods import Every, Span, parse_moment
+from ondatra.sqltext import fold, quote_table
+from ondatra.warehouse.database import Database
+from ondatra.warehouse.reading import read
+from ondatra.warehouse.state import State
+
+_LATEST = "QUALIFY row_number() OVER (PARTITION BY model, run_type, status ORDER BY started_at DESC) = 1"
+
+
+class Slice(Struct):
+    slice: str
+    # A slice that was fetched before it had ended, or whose upstream has changed since, is missing.
+    state: Literal["done", "missing", "failed"]
+
+
+class ModelStatus(Struct, kw_only=True):
+    model: str
+    state: Literal["ok", "failed", "never"]
+    last_run: datetime | None
+    last_success: datetime | None
+    # Since the last success.
+    age_seconds: float | None
+    # None for a view, and for a table that has not been made.
+    rows: int | None
+    error: str | None
+    every: Every | None
+    # Oldest first.
+    slices: list[Slice]
+
+    def gaps(self) -> list[tuple[str, str]]:
+        """The first and last slice of each stretch that is not done."""
+        gaps: list[tuple[str, str]] = []
+        is_in_gap = False
+        for one in self.slices:
+            if one.state != "done":
+                gaps.append((gaps.pop()[0] if is_in_gap else one.slice, one.slice))
+            is_in_gap = one.state != "done"
+        return gaps
+
+
+def status(database: Database, models: list[Model]) -> list[ModelStatus]:
+    runs, now = defaultdict(list), datetime.now(UTC)
+    for run in past_runs(database, f"{_LATEST} ORDER BY started_at DESC"):
+        runs[fold(run.model)].append(run)
+    return [_status(database, model, runs[fold(model.name)], now) for model in models]
+
+
+def _status(database: Database, model: Model, runs: list[PastRun], now: datetime) -> ModelStatus:
+    """`runs` are newest first."""
+    every = model.settings.every
+    failures = {one: run for run in reversed(runs) if run.status == "failed" for one in _slices_of(run, every)}
+    slices = _slices(model, every, database.state, set(failures), now) if every else []
+    # Slices run side by side, so the one that started last does not speak for the others.
+    unmended = {one.slice for one in slices if one.state == "failed"}
+    failed = [run for run in runs[:1] if run.status == "failed"]
+    failed += [run for one, run in failures.items() if one.label in unmended]
+    succeeded = next((run.started_at for run in runs if run.status == "ok"), None)
+    is_table = database.state.is_view.get(fold(model.name)) is False
+    return ModelStatus(
+        model=model.name,
+        state="failed" if failed else "ok" if runs else "never",
+        last_run=runs[0].started_at if runs else None,
+        last_success=succeeded,
+        age_seconds=(now - succeeded).total_seconds() if succeeded else None,
+        rows=read(database, f"SELECT count(*) FROM {quote_table(model.name)}").values[0][0] if is_table else None,
+        error=failed[0].error if failed else None,
+        every=every,
+        slices=slices,
+    )
+
+
+def _slices_of(run: PastRun, every: Every | None) -> list[Span]:
+    ends = run.run_type.split("..")
+    first, last = parse_moment(ends[0]), parse_moment(ends[-1])
+    return list(Span(every, first.start, last.end).slices()) if every and first and last else []
+
+
+def _slices(model: Model, every: Every, state: State, failed: set[Span], now: datetime) -> list[Slice]:
+    """From `start`, or else the first slice that was ever run, to the last complete one."""
+    starts = [Span.around(now, every).previous().start, *(start for start, _ in state.ledger[fold(model.name)])]
+    starts += [one.start for one in failed]
+    first, last = (Span.around(moment, "hour").label for moment in (min(starts), max(starts)))
+    if (start := parse_moment(model.settings.start or "")) and start.start <= max(starts):
+        first = Span.around(start.start, "hour").label
+    wanted = due_slices(model, state, Options(start_date=first, end_date=last, force=True), now, [])
+    missing = set(due_slices(model, state, Options(start_date=first, end_date=last), now, []))
+    return [
+        Slice(one.label, "done" if one not in missing else "failed" if one in failed else "missing")
+        for one in reversed(wanted)
+    ]
