@@ -62,8 +62,7 @@ def _unknown_tables(catalog: Catalog, stored_tables: Callable[[], Iterable[str]]
         (model, name, line)
         for model in catalog.models
         for name, line in model.usage.tables.items()
-        if not catalog.owner(catalog.resolve(name, model))
-        and not (name.startswith(_BUILT_IN_TABLES) or is_file(name))
+        if not catalog.owner(catalog.resolve(name, model)) and not (name.startswith(_BUILT_IN_TABLES) or is_file(name))
     ]
     stored = set(stored_tables() if unmade else ())
     known = [*(table.name for model in catalog.models for table in model.tables), *stored]

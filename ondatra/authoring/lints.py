@@ -67,8 +67,9 @@ def _unless_builtin(script: Script, name: ast.Name, known: set[str]) -> Iterator
     module = starlark.Module()
     for other in known:
         module[other] = None
+    on_its_line = "\n" * (name.lineno - 1) + f"_ = {name.id}"
     try:
-        starlark.eval(module, dialect.parse(script.file, "\n" * (name.lineno - 1) + name.id), _SCRIPT_BUILTINS)
+        starlark.eval(module, dialect.parse(script.file, on_its_line), _SCRIPT_BUILTINS)
     except starlark.StarlarkError as error:
         failure = dialect.retell(str(error), {script.file: script.text})
         failure.hint = failure.hint or "check the spelling, or define or `load` it"

@@ -20,7 +20,11 @@ _EDITOR_SETTINGS = {
 def write_starter(folder: Path) -> list[str]:
     """Gives the files written. It overwrites none."""
     example = _example()
-    editor = {".vscode/settings.json": _EDITOR_SETTINGS, _MODEL_SCHEMA: model_schema(), _PROJECT_SCHEMA: project_schema()}
+    editor = {
+        ".vscode/settings.json": _EDITOR_SETTINGS,
+        _MODEL_SCHEMA: model_schema(),
+        _PROJECT_SCHEMA: project_schema(),
+    }
     if taken := [file for file in example if (folder / file).exists()]:
         raise ProjectError(f"{folder / taken[0]} already exists", "name a new folder, as in `ondatrasql init weather`")
     files = example | {

@@ -22,7 +22,9 @@ def completion(invocation: Invocation, shell: str) -> None:
     from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
     completer = {"bash": BashComplete, "zsh": ZshComplete, "fish": FishComplete}[shell]
-    script = completer(click.get_current_context().find_root().command, {}, "ondatrasql", "_ONDATRASQL_COMPLETE").source()
+    script = completer(
+        click.get_current_context().find_root().command, {}, "ondatrasql", "_ONDATRASQL_COMPLETE"
+    ).source()
     write_json({"script": script}) if invocation.json else write(script)
 
 

@@ -10,7 +10,9 @@ from ondatra.cli.shared import Invocation, command, say
 
 @command
 @click.argument("selectors", nargs=-1, shell_complete=complete_model)
-@click.option("--exclude", multiple=True, metavar="SELECTOR", shell_complete=complete_model, help="Leave these models out.")
+@click.option(
+    "--exclude", multiple=True, metavar="SELECTOR", shell_complete=complete_model, help="Leave these models out."
+)
 @click.option("--date", metavar="DATE", help="Run this one time slice, even if it is done.")
 @click.option("--start-date", metavar="DATE", help="Run the missing slices from this date...")
 @click.option("--end-date", metavar="DATE", help="...up to and including this one.")

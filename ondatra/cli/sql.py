@@ -9,7 +9,11 @@ from ondatra.cli.tables import write_rows
 @command
 @click.argument("query")
 @click.option(
-    "--format", "form", type=click.Choice(["table", "csv", "json", "markdown"]), default="table", help="How to write the rows (table)."
+    "--format",
+    "form",
+    type=click.Choice(["table", "csv", "json", "markdown"]),
+    default="table",
+    help="How to write the rows (table).",
 )
 def sql(invocation: Invocation, query: str, form: str) -> None:
     """Run one read-only SELECT on the project's database.

@@ -44,9 +44,10 @@ class Description(Struct):
 
 def describe(database: Database, model: Model) -> Description:
     cursors = {item: cursor.value for item, cursor in database.state.cursors[fold(model.name)].items()}
+    settings = _as_written(model.settings)
     return Description(
         model_info(model),
-        _as_written(model.settings),
+        settings | {key: _masked(settings[key]) for key in ("config", "for_each") if key in settings},
         [_table_info(database, table) for table in model.tables],
         cursors,
         [Problem.of(problem) for problem in model.problems],
@@ -57,9 +58,13 @@ def _as_written(value: Any) -> Any:
     if isinstance(value, Struct):
         fields = ((field, getattr(value, field.name)) for field in msgspec.structs.fields(value))
         return {field.encode_name: _as_written(it) for field, it in fields if it not in (field.default, [], {})}
+    return {key: _as_written(it) for key, it in value.items()} if isinstance(value, dict) else value
+
+
+def _masked(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: MASK if _is_credential(key, it) else _as_written(it) for key, it in value.items()}
-    return [_as_written(item) for item in value] if isinstance(value, list) else value
+        return {key: MASK if _is_credential(key, it) else _masked(it) for key, it in value.items()}
+    return [_masked(item) for item in value] if isinstance(value, list) else value
 
 
 def _is_credential(key: str, value: object) -> bool:

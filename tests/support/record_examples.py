@@ -1,5 +1,6 @@
 """Rewrite tests/recordings/ from the Open-Meteo stand-in. Run it with `make recordings`."""
 
+import json
 import os
 import shutil
 import sys
@@ -12,11 +13,13 @@ from support.project import REPOSITORY, ScratchProject, ambient_variables
 from support.proxy import Proxy
 
 RECORDINGS = "tests/recordings"
+NOTE = "The numbers in the example's recordings are made up. They are not real weather."
 NOTICE = """\
 # Recordings
 
-**The numbers here are made up.** They come from the stand-in for Open-Meteo in `tests/support/`, not from
-Open-Meteo, and are not real weather. `make recordings` rewrites this folder.
+**The numbers in the example's recordings and expected tables are made up.** They come from a stand-in for
+Open-Meteo in OndatraSQL's test suite, and are not real weather. To replace them with real responses, run
+`ondatrasql run --record` and then `ondatrasql test --update`.
 """
 
 
@@ -29,6 +32,9 @@ def main():
         project.copy_example()
         shutil.rmtree(project.path / RECORDINGS, ignore_errors=True)
         _run_or_exit(project, "run", "--record", env=OpenMeteo(proxy).env)
+        for recording in (project.path / RECORDINGS).glob("*.json"):
+            noted = {"format": None, "note": NOTE} | json.loads(recording.read_bytes())
+            recording.write_text(json.dumps(noted, ensure_ascii=False, indent=2) + "\n", encoding="utf-8")
         _run_or_exit(project, "test", "--update", env=proxy.env)
         project.write(f"{RECORDINGS}/README.md", NOTICE)
         shutil.rmtree(REPOSITORY / RECORDINGS, ignore_errors=True)
