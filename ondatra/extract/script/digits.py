@@ -35,6 +35,7 @@ class _Source:
         self._line_starts = [0, 0, *accumulate(map(len, self.data.splitlines(keepends=True)))]
 
     def edits(self, tree: ast.Module) -> Iterator[Edit]:
+        done: set[ast.expr] = set()
         # Outer expressions come first, so calls that open at one offset nest in the right order.
         for node in ast.walk(tree):
             match node:
@@ -44,7 +45,12 @@ class _Source:
                 case ast.AugAssign(ast.Name(name) as target, ast.Mod()):
                     (_, end), sign = self._span(node), self._sign_after(target)
                     yield from [(sign, sign + 2, f"= __percent({name}, ("), (end, end, "))")]
-                case ast.Attribute(attr="format"):
+                case ast.Call(ast.Attribute(ast.Constant(str(text)), "format")) if _takes_text(text, node):
+                    # The usual form, which needs no stand-in for the method and so stays fast.
+                    done.add(node.func)
+                    for start, end in map(self._span, [*node.args, *(keyword.value for keyword in node.keywords)]):
+                        yield from [(start, start, "__str("), (end, end, ")")]
+                case ast.Attribute(attr="format") if node not in done:
                     start, end = self._span(node)
                     dot = self.data.rindex(b".", start, end)
                     yield from [(start, start, "(__template("), (dot, dot, "))")]
@@ -65,6 +71,11 @@ class _Source:
 
 def _is_float(constant: ast.Constant) -> bool:
     return isinstance(constant.value, float)
+
+
+def _takes_text(template: str, call: ast.Call) -> bool:
+    unpacks = any(isinstance(it, ast.Starred) for it in call.args) or not all(it.arg for it in call.keywords)
+    return "!" not in template and not unpacks
 
 
 def _as_text(part: ast.expr) -> str:
