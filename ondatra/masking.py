@@ -1,12 +1,13 @@
-"""Secrets, and their removal by value from any text that leaves a run."""
+"""Secrets, and their removal by value from any text that leaves a run.
+
+Servers and libraries each escape a different set of characters, so a secret is not looked for in a
+list of spellings: each of its characters may be spelt in any way.
+"""
 
 import base64
-import html
 import re
 from collections.abc import Iterator
-from urllib.parse import quote, quote_plus
-
-import msgspec
+from functools import cached_property
 
 from ondatra.errors import CUT
 
@@ -14,57 +15,115 @@ MASK = "***"
 # Anything shorter turns up inside ordinary words and numbers.
 DISTINCTIVE = 8
 _SHORTEST_FRAGMENT = 3
+_NEAR_CUT = re.compile(f"[^{CUT}]{{0,16}}{CUT}[^{CUT}]{{0,16}}")
+_NEVER_ESCAPED = re.compile("[A-Za-z0-9]+")
+_ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
+# What a cut leaves of an escape that it runs through.
+_TORN_ESCAPE = rf"[%\\&][%#\w]{{0,8}}(?={CUT})|(?<={CUT})[%#;\w]{{1,8}}?"
 
 
 class Secrets:
     def __init__(self) -> None:
-        self._values: set[str] = set()
-        self._forms: list[str] = []
+        self._known: dict[str, list[_Form]] = {}
 
-    def __contains__(self, value: str) -> bool:
-        known = tuple(self._values)
-        return value in known or any(secret in value for secret in known if len(secret) >= DISTINCTIVE)
+    def __contains__(self, text: str) -> bool:
+        """Whether the text is a secret, or has a distinctive one in it."""
+        return text in self._known or any(form.is_distinctive and form.is_in(text) for form in self._forms())
 
     def add(self, value: str) -> None:
-        if value.strip() and value != MASK and value not in self._values:
-            self._values.add(value)
-            self._forms.extend(set(_spellings(value)))
+        if value.strip() and value != MASK and value not in self._known:
+            self._known[value] = [_Form(text) for text in {value.strip(), *_in_base64(value)}]
 
     def mask(self, text: str) -> str:
-        forms = tuple(self._forms)
-        for form in sorted((form for form in forms if form in text), key=len, reverse=True):
-            if len(form) >= DISTINCTIVE:
-                text = text.replace(form, MASK)
-            else:
-                text = re.sub(rf"(?<![^\W_]){re.escape(form)}(?![^\W_])", MASK, text)
-        if CUT in text:
-            for form in forms:
-                text = _mask_cut(text, form)
-        return text
+        near_cuts = _trigrams(" ".join(_NEAR_CUT.findall(text))) if CUT in text else set()
+        spans = sorted(span for form in self._forms() for span in form.spans(text, near_cuts))
+        # Spans are joined first: masking one secret must not hide another that overlaps it.
+        kept, end = [], 0
+        for start, stop in spans:
+            if start >= end:
+                kept += [text[end:start], MASK]
+            end = max(end, stop)
+        return "".join([*kept, text[end:]])
+
+    def _forms(self) -> Iterator["_Form"]:
+        # Copied, since other threads add to it.
+        return (form for forms in tuple(self._known.values()) for form in forms)
+
+
+class _Form:
+    """A secret, or its base64. A run can meet thousands of cookies, so patterns are made only on need."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._landmark = max(_NEVER_ESCAPED.findall(text), key=len, default="")
+        self.is_distinctive = len(text) >= DISTINCTIVE
+
+    def is_in(self, text: str) -> bool:
+        return self._landmark in text and self._whole.search(text) is not None
+
+    def spans(self, text: str, near_cuts: set[str]) -> Iterator[tuple[int, int]]:
+        if self._landmark in text:
+            yield from (found.span() for found in self._whole.finditer(text))
+        if any(trigram in self._text for trigram in near_cuts):
+            pieces = (found for found in self._cut_short.finditer(text) if len(found[0]) >= _SHORTEST_FRAGMENT)
+            yield from (it.span() for it in pieces if CUT in (text[it.start() - 1], text[it.end() : it.end() + 1]))
+
+    @cached_property
+    def _whole(self) -> re.Pattern[str]:
+        pattern = "".join(_spellings(self._text))
+        # A short one counts only as a word of its own, which may follow an escape such as `%3D`.
+        word = rf"(?:(?<![^\W_])|(?<=%[0-9A-F]{{2}})){pattern}(?![^\W_])"
+        return re.compile(pattern if self.is_distinctive else word)
+
+    @cached_property
+    def _cut_short(self) -> re.Pattern[str]:
+        """Any character may be absent, provided that a cut stands in its place."""
+        options = (it if it.isalnum() else f"{it}|{_TORN_ESCAPE}" for it in _spellings(self._text))
+        return re.compile("".join(f"(?:{option}|(?={CUT})|(?<={CUT}))" for option in options))
 
 
 def basic_token(username: str, password: str) -> str:
     return base64.b64encode(f"{username}:{password}".encode()).decode()
 
 
-def _mask_cut(text: str, form: str) -> str:
-    for length in range(len(form) - 1, _SHORTEST_FRAGMENT - 1, -1):
-        text = text.replace(form[:length] + CUT, MASK + CUT).replace(CUT + form[-length:], CUT + MASK)
-    return text
+def secrets_in_header(name: str, value: str) -> list[str]:
+    """The credentials in a request header that exists to carry them."""
+    if name.lower() == "cookie":
+        values = (cookie.partition("=")[2].strip('" ') for cookie in value.split(";"))
+        return [value for value in values if len(value) >= DISTINCTIVE]
+    return [value.split(" ")[-1]] if name.lower() in ("authorization", "proxy-authorization") else []
 
 
-def _spellings(value: str) -> Iterator[str]:
+def _trigrams(text: str) -> set[str]:
+    return {text[at : at + _SHORTEST_FRAGMENT] for at in range(len(text) - _SHORTEST_FRAGMENT + 1)}
+
+
+def _in_base64(value: str) -> Iterator[str]:
     raw = value.encode(errors="replace")
-    quoted = quote(raw, safe="")
-    in_json = msgspec.json.encode(raw.decode()).decode()[1:-1]
-    yield from (value, value.strip(), quoted, quote(raw), quote_plus(raw), quote(quoted), html.escape(value))
-    yield re.sub("%..", lambda escape: escape[0].lower(), quoted)
-    yield from (in_json, in_json.replace("/", "\\/"), ascii(value)[1:-1])
-    yield re.sub(r"[^\x00-\x7f]", lambda letter: f"\\u{ord(letter[0]):04x}", in_json)
-    if len(raw) >= DISTINCTIVE:
-        for encode in (base64.b64encode, base64.urlsafe_b64encode):
-            yield encode(raw).decode()
-            # Inside longer base64, such as a Basic header, the value can start at three offsets.
-            for skipped in range(3):
-                whole_groups = raw[skipped:][: (len(raw) - skipped) // 3 * 3]
-                yield encode(whole_groups).decode()
+    for encode in (base64.b64encode, base64.urlsafe_b64encode) if len(raw) >= DISTINCTIVE else ():
+        yield encode(raw).decode().rstrip("=")
+        # Inside longer base64, such as a Basic header, the value can start at three offsets.
+        for skipped in range(3):
+            whole_groups = raw[skipped:][: (len(raw) - skipped) // 3 * 3]
+            yield encode(whole_groups).decode()
+
+
+def _spellings(text: str) -> Iterator[str]:
+    """A pattern for each character: as it is, or escaped for a URL, JSON, HTML or Python."""
+    for character in re.sub(r"\s+", " ", text):
+        if _NEVER_ESCAPED.match(character):
+            yield character
+        elif character == " ":
+            yield r"(?:\s|\+|\\[nrt]|%(?:25)*(?i:20|2b|0[9ad]))+"
+        else:
+            yield f"(?:(?i:{'|'.join(_escapes(character))})|\\\\*{re.escape(character)})"
+
+
+def _escapes(character: str) -> Iterator[str]:
+    utf8, code = character.encode(errors="replace"), ord(character)
+    utf16 = character.encode("utf-16-be", errors="replace").hex(" ", 2).split()
+    yield "".join(f"%(?:25)*{byte:02x}" for byte in utf8)
+    yield "".join(rf"\\+x{byte:02x}" for byte in utf8)
+    yield "".join(rf"\\+u{unit}" for unit in utf16)
+    yield rf"\\+x{code:02x}"
+    yield f"&(?:#0*{code}|#x0*{code:x}|{_ENTITIES.get(character, '(?!)')});"
