@@ -1,6 +1,8 @@
 """The project's settings and scripts -> the `Setup` that every worker gets."""
 
-from urllib.parse import urlsplit
+import re
+from collections.abc import Iterator
+from urllib.parse import unquote
 
 from msgspec.structs import replace
 
@@ -10,18 +12,19 @@ from ondatra.catalog.variables import referenced
 from ondatra.engine.permits import DEFAULT_CONCURRENCY
 from ondatra.errors import OndatraError
 from ondatra.extract.messages import Mode, Setup
-from ondatra.masking import DISTINCTIVE
+from ondatra.masking import DISTINCTIVE, secrets_in_header
 from ondatra.settings.project import Connection
 from ondatra.settings.reading import SettingError
 
 _MOST_PAGES_AHEAD = 32
+_PEM_FILES = ("cert", "key", "ca")
 
 
 def make_setup(catalog: Catalog, models: list[Model], mode: Mode) -> Setup:
     settings, variables = catalog.settings, catalog.variables
-    credentials = {name for it in settings.connections.values() for name in referenced([it.auth, it.headers])}
+    credentials = {name for it in settings.connections.values() for name in _credential_variables(catalog, it)}
     for proxy in (value for name, value in variables.values.items() if name.lower().endswith("_proxy")):
-        _hide_in_url(catalog, proxy, with_path=False)
+        variables.secrets.add(_password(proxy))
     scripts: dict[str, str] = {}
     for file in {model.script for model in models if model.script}:
         scripts |= catalog.scripts.closure(file)
@@ -40,46 +43,56 @@ def make_setup(catalog: Catalog, models: list[Model], mode: Mode) -> Setup:
     )
 
 
+def _credential_variables(catalog: Catalog, written: Connection) -> Iterator[str]:
+    """Those that scripts may not read. Outside `auth`, listing one under `env` says that it is no credential."""
+    yield from referenced(written.auth)
+    with_password = [name for name in referenced(written.base_url) if "@" in catalog.variables.values.get(name, "")]
+    likely = {*referenced([written.headers, written.params]), *with_password}
+    yield from likely - set(catalog.settings.env)
+
+
 def _resolve(catalog: Catalog, name: str, mode: Mode) -> Connection | OndatraError:
     written, expand = catalog.settings.connections[name], catalog.variables.expand
-    key = ""
-    try:
-        resolved = {}
-        for key in ("auth", "headers", "params", "base_url", "cert", "key", "ca"):
-            value = getattr(written, key)
-            if key in ("cert", "key", "ca"):
-                is_needed = value and mode != "replay"
-                resolved[key] = _read_pem(catalog, expand(value, secret=False)) if is_needed else None
-            else:
+    resolved = {}
+    for key in ("auth", "headers", "params", "base_url", *_PEM_FILES):
+        value, place = getattr(written, key), ("connections", name, key)
+        try:
+            if key not in _PEM_FILES:
                 resolved[key] = expand(value, secret=key != "base_url")
-    except SettingError as error:
-        message = f"connection `{name}`: {error.message}, and its variable is empty"
-        return catalog.origin.error(("connections", name, key), message, error.hint)
-    except OndatraError as error:
-        return catalog.origin.error(("connections", name, key), f"connection `{name}`: {error.message}", error.hint)
+            elif value and mode != "replay":
+                resolved[key] = _read_pem(catalog, expand(value, secret=False))
+        except OndatraError as error:
+            # The settings passed as written, so only a variable can have broken a rule.
+            cause = ", and its variable is empty" if isinstance(error, SettingError) else ""
+            return catalog.origin.error(place, f"connection `{name}`: {error.message}{cause}", error.hint)
     connection = replace(written, **resolved)
-    for secret in connection.auth.credentials if connection.auth else ():
+    for secret in _secrets(connection, [catalog.variables.values.get(it, "") for it in referenced(written.base_url)]):
         catalog.variables.secrets.add(secret)
-    for header, value in connection.headers.items():
-        if header.lower() in ("authorization", "cookie"):
-            catalog.variables.secrets.add(value.split(" ")[-1])
-    for variable in referenced(written.base_url):
-        _hide_in_url(catalog, catalog.variables.values.get(variable, ""), with_path=True, base_url=connection.base_url)
-    _hide_in_url(catalog, connection.base_url, with_path=False)
     return connection
 
 
-def _hide_in_url(catalog: Catalog, value: str, *, with_path: bool, base_url: str = "") -> None:
-    """A URL's host is no secret, but its password is, and so is a path that came from the environment."""
-    try:
-        parts, host = urlsplit(value), urlsplit(base_url).netloc.rpartition("@")[2]
-    except ValueError:
-        return
-    if parts.password:
-        catalog.variables.secrets.add(parts.password)
-    for piece in [parts.path.strip("/"), parts.query] if parts.netloc else [value]:
-        if with_path and len(piece) >= DISTINCTIVE and piece not in host:
-            catalog.variables.secrets.add(piece)
+def _secrets(connection: Connection, in_base_url: list[str]) -> Iterator[str]:
+    """`in_base_url` are the values that came from the environment: of those, only a host is no secret."""
+    yield from connection.auth.credentials if connection.auth else ()
+    for header, value in connection.headers.items():
+        yield from secrets_in_header(header, value)
+    yield _password(connection.base_url)
+    host = _split(connection.base_url)[1]
+    for value in in_base_url:
+        pieces = _split(value)[2].split("?") if "://" in value else [value]
+        yield from (it.strip("/") for it in pieces if len(it.strip("/")) >= DISTINCTIVE and it not in host)
+
+
+def _password(url: str) -> str:
+    userinfo = _split(url)[0]
+    return unquote(userinfo.partition(":")[2] or userinfo)
+
+
+def _split(url: str) -> tuple[str, str, str]:
+    """User and password, host, and the rest. Unlike `urlsplit` it takes a broken URL, which an error will show."""
+    authority, *rest = re.split("[/?]", url.split("://", 1)[-1], maxsplit=1)
+    userinfo, _, host = authority.rpartition("@")
+    return userinfo, host, "".join(rest)
 
 
 def _read_pem(catalog: Catalog, path: str) -> str:

@@ -1,7 +1,7 @@
 """One HTTP client for scripts and `rest`: retries, redirects, credentials, limits, record and replay.
 
-From the outside in: `session` (a call, recorded or retried), `route` (its redirects and
-credentials), `wire` (one request, under a permit, on one socket).
+From the outside in: `session` (a call, recorded or retried), `route` (its redirects, and where
+credentials may go), `auth` (how they are given), `wire` (one request, under a permit, on one socket).
 """
 
 import sys

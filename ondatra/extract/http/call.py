@@ -1,13 +1,18 @@
 """A request as a script or `rest` asks for it, and its address and body as they are sent."""
 
+import re
 from typing import Any
 from urllib.parse import quote, unquote, urlencode
 
 import httpx
 import msgspec
 
-from ondatra.errors import OndatraError, shorten
+from ondatra.errors import OndatraError, shorten, suggest
 from ondatra.settings.reading import as_typed
+
+# Not TRACE, whose reply is the request itself, credentials and all.
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
 class Call(msgspec.Struct, kw_only=True):
@@ -27,6 +32,13 @@ class Call(msgspec.Struct, kw_only=True):
     # A next link from the server: it may lead to another origin, which then gets no credentials.
     follow: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.method not in _METHODS:
+            raise OndatraError(f"`{shorten(self.method)}` is not a method", suggest(self.method, _METHODS))
+        # A shared front end would hand the credentials to whichever site that header names.
+        if self.connection and any(name.lower() == "host" for name in self.headers or ()):
+            raise OndatraError("a `Host` header leads away from the connection", "set it under its `headers`")
+
     def expects(self, status: int) -> bool:
         return status == self.expect if isinstance(self.expect, int) else status in self.expect
 
@@ -39,6 +51,13 @@ class Call(msgspec.Struct, kw_only=True):
         if isinstance(self.data, dict):
             return encode_params(self.data).encode(), {"content-type": "application/x-www-form-urlencoded"}
         return (self.data or "").encode(), {}
+
+
+def header_value(name: str, value: object) -> str:
+    text = as_typed(value).strip()
+    if _CONTROL_CHARACTER.search(text):
+        raise OndatraError(f"header `{name}` holds a line break or control character", "remove it from the value")
+    return text
 
 
 def encode_params(params: dict[str, Any]) -> str:
@@ -62,7 +81,7 @@ def with_params(url: str, params: dict[str, Any] | None) -> str:
 def parse_url(text: str) -> httpx.URL:
     try:
         url = httpx.URL(text)
-        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:
+        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16:
             return url
     except (httpx.InvalidURL, UnicodeError):
         pass
@@ -78,8 +97,9 @@ def below(base_url: str, path: str) -> str:
     if path.lower().startswith(("http://", "https://")) and origin(parse_url(path)) == origin(parse_url(base_url)):
         return path
     route, mark, query = path.partition("?")
-    if route.startswith("//") or "://" in route or ".." in unquote(route).replace("\\", "/").split("/"):
-        hint = "give a path below its `base_url`, or use `http.get` for another address"
+    # Some servers take a backslash for a slash, and drop what follows a `;` in a segment.
+    if route.startswith("//") or "://" in route or ".." in re.split(r"[/\\;#]", unquote(route)):
+        hint = "give a path below its `base_url`; for another address, use no connection"
         raise OndatraError(f"`{shorten(path)}` leads away from the connection", hint)
     base, base_mark, base_query = base_url.partition("?")
     joined = f"{base.rstrip('/')}/{route.lstrip('/')}" if route else base

@@ -11,6 +11,9 @@ from ondatra.errors import CUT, OndatraError, UnavailableError, shorten
 from ondatra.extract.messages import Response
 
 _CHARSET = re.compile(r"charset\s*=\s*\"?([\w.:-]+)", re.IGNORECASE)
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+# Servers put these on any text by default. Text that really is in one of them is hardly ever valid UTF-8.
+_STOCK_CHARSETS = ("iso-8859-1", "latin1", "us-ascii", "windows-1252")
 _XML_ENCODING = re.compile(rb"<\?xml[^>]{0,100}encoding\s*=\s*[\"']([\w.:-]+)")
 # RFC 8288. httpx's own reading cuts a URL at `;` and misses `rel="next last"`.
 _LINK = re.compile(r'<([^>]*)>((?:\s*;(?:[^;,"]|"(?:[^"\\]|\\.)*")*)*)')
@@ -38,7 +41,7 @@ def describe(response: Response) -> str:
 
 
 def server_words(response: Response) -> str | None:
-    words = " ".join(response.body[:4000].decode(errors="replace").split())
+    words = " ".join(shorten(response.body[:20_000].decode(errors="replace"), 4000).split())
     return f"the server said: {shorten(words, 500)}" if words else None
 
 
@@ -50,29 +53,44 @@ def status_error(response: Response, if_normal: str = "") -> OndatraError:
 
 
 def _charset(response: Response) -> str:
+    """By the byte order mark, then Content-Type, then an XML declaration."""
+    for mark, charset in _MARKS.items():
+        if response.body.startswith(mark):
+            return charset
     if named := _CHARSET.search(response.headers.get("content-type", "")):
-        return named[1]
-    declared = _XML_ENCODING.match(response.body)
-    return declared[1].decode() if declared else "utf-8"
+        charset = named[1].lower()
+    else:
+        declared = _XML_ENCODING.match(response.body)
+        charset = declared[1].decode().lower() if declared else "utf-8"
+    return "utf-8" if charset == "utf8" or (charset in _STOCK_CHARSETS and _is_utf8(response.body)) else charset
 
 
-def text(response: Response) -> str:
+def _is_utf8(body: bytes) -> bool:
     try:
-        return response.body.decode(_charset(response)).removeprefix("\ufeff")
+        body.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def text(response: Response, charset: str | None = None) -> str:
+    charset = charset or _charset(response)
+    try:
+        return response.body.decode(charset).removeprefix("\ufeff")
     except (ValueError, LookupError) as error:
-        hint = "ask the API for UTF-8, or have it name its charset in Content-Type"
-        message = f"the reply to {describe(response)} is not {_charset(response)} text"
+        hint = "ask the API for UTF-8; for `source: rest`, name its charset, as in `encoding: windows-1252`"
+        message = f"the reply to {describe(response)} is not {charset} text"
         raise OndatraError(message, hint, detail=shorten(str(error))) from None
 
 
-def utf8(response: Response) -> bytes:
-    if _charset(response).lower() in ("utf-8", "utf8"):
+def utf8(response: Response, charset: str | None = None) -> bytes:
+    # Checked here, since JSON is passed on undecoded.
+    if (charset or _charset(response)) == "utf-8" and (response.body.isascii() or _is_utf8(response.body)):
         return response.body.removeprefix(codecs.BOM_UTF8)
-    return text(response).encode()
+    return text(response, charset).encode()
 
 
-def json_error(response: Response, error: Exception) -> OndatraError:
-    body = utf8(response)
+def json_error(response: Response, body: bytes, error: Exception) -> OndatraError:
     position = re.search(r"\(byte (\d+)\)", str(error))
     at = int(position[1]) if position else len(body)
     start, end = max(at - _AROUND_FAULT, 0), at + _AROUND_FAULT
@@ -84,10 +102,11 @@ def json_error(response: Response, error: Exception) -> OndatraError:
 
 
 def parse_json(response: Response, type_: Any = Any) -> Any:
+    body = utf8(response)
     try:
-        return msgspec.json.decode(utf8(response), type=type_)
+        return msgspec.json.decode(body, type=type_)
     except msgspec.DecodeError as error:
-        raise json_error(response, error) from None
+        raise json_error(response, body, error) from None
 
 
 def links(response: Response) -> dict[str, dict[str, str]]:
@@ -95,6 +114,9 @@ def links(response: Response) -> dict[str, dict[str, str]]:
     for target, rest in _LINK.findall(response.headers.get("link", "")):
         # Of a repeated parameter, the first counts.
         parameters = {name.lower(): quoted or bare for name, quoted, bare in reversed(_LINK_PARAMETER.findall(rest))}
+        # An anchor makes it a link of some other resource.
+        if absolute(response, parameters.get("anchor", "")) != response.url:
+            continue
         for relation in parameters.get("rel", "").strip("'").lower().split():
             found.setdefault(relation, {**parameters, "url": absolute(response, target.strip())})
     return found

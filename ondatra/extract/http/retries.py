@@ -1,6 +1,7 @@
 """Whether a failed attempt is repeated, after how long, and what is said when it is not."""
 
 import random
+import re
 import ssl
 import time
 from collections.abc import Mapping
@@ -9,7 +10,9 @@ from email.utils import mktime_tz, parsedate_tz
 import httpx
 
 from ondatra.errors import OndatraError, UnavailableError
+from ondatra.extract.http.responses import describe, server_words
 from ondatra.extract.http.wire import proxy_for
+from ondatra.extract.messages import Response
 from ondatra.settings.units import is_number
 
 DEFAULT_RETRIES = 3
@@ -36,21 +39,36 @@ def retry_after(headers: Mapping[str, str]) -> float | None:
         return None
 
 
-def is_final(error: httpx.RequestError) -> bool:
-    return isinstance(error, httpx.LocalProtocolError) or _is_untrusted(error)
+def pause_after(headers: Mapping[str, str], backoff: float) -> float:
+    asked = retry_after(headers)
+    return backoff if asked is None or asked > LONGEST_RETRY_AFTER else asked
 
 
-def _is_untrusted(error: BaseException | None) -> bool:
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return error is not None
+def refuse_long_wait(response: Response) -> None:
+    asked = retry_after(response.headers) or 0
+    if asked > LONGEST_RETRY_AFTER:
+        message = (
+            f"{describe(response)} answered {response.status} with Retry-After {asked:.0f}s; "
+            f"a run waits at most {LONGEST_RETRY_AFTER}s"
+        )
+        raise UnavailableError(message, "run again after that time", detail=server_words(response))
+
+
+def _tls_fault(error: BaseException | None) -> ssl.SSLError | None:
+    if error is None or isinstance(error, ssl.SSLError):
+        return error
+    return _tls_fault(error.__cause__ or error.__context__)
 
 
 def broken(error: httpx.RequestError, method: str, url: httpx.URL, timeout: float) -> OndatraError:
-    request = f"{method} {url}"
-    if _is_untrusted(error):
+    """An `UnavailableError` if another attempt could help."""
+    request, tls_fault = f"{method} {url}", _tls_fault(error)
+    if isinstance(tls_fault, ssl.SSLCertVerificationError):
         hint = "if you trust the issuer, name its certificate in SSL_CERT_FILE or the connection's `ca`"
         return OndatraError(f"the certificate of {url.host} is not trusted", hint, detail=str(error))
+    if re.search("ALERT_(.*CERTIFICATE|UNKNOWN_CA)", str(tls_fault)):
+        hint = "give the connection a `cert` and `key` that this server accepts"
+        return OndatraError(f"{url.host} wants a client certificate that it trusts", hint, detail=str(error))
     if isinstance(error, httpx.LocalProtocolError):
         return OndatraError(f"{request} cannot be sent: {error}", "check the method and the headers")
     if isinstance(error, NOT_SENT):
@@ -59,4 +77,4 @@ def broken(error: httpx.RequestError, method: str, url: httpx.URL, timeout: floa
         return UnavailableError(f"cannot reach {url.host}{way}: {error}", hint, detail=request)
     if isinstance(error, httpx.TimeoutException):
         return UnavailableError(f"{request} passed its timeout of {timeout:g}s", "raise `timeout`, or ask for less")
-    return UnavailableError(f"{request} broke off: {error or type(error).__name__}", "run again")
+    return UnavailableError(f"{request} broke off: {str(error) or type(error).__name__}", "run again")
