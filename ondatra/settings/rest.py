@@ -12,7 +12,7 @@ _KEYS = {
     "link": (),
     "next_url": ("next",),
     "cursor": ("next", "header", "param", "has_more"),
-    "offset": ("param", "size_param", "size"),
+    "offset": ("param", "first", "size_param", "size"),
     "page": ("param", "first", "size_param", "size"),
 }
 # The keys that a `for_each` item may set. A field named `total` or `format` is just data.
@@ -37,6 +37,8 @@ class Paginate(Struct, kw_only=True):
         for key, example in _REQUIRED.get(self.type, {}).items():
             if not getattr(self, key) and not (key == "next" and self.header):
                 raise SettingError("type", f"paging by `{self.type}` needs `{key}`", f"add `{key}: {example}`")
+        if self.next and self.header:
+            raise SettingError("header", "the cursor is either at `next` or in `header`", "give one of them")
         if self.type == "page" and self.size and not self.size_param:
             raise SettingError("size", "`size` needs `size_param`", "name it, as in `size_param: per_page`")
 
@@ -51,6 +53,7 @@ class Rest(Struct, kw_only=True):
     json: Any = None
     format: Literal["json", "ndjson", "csv"] = "json"
     delimiter: str | None = None
+    encoding: str | None = None
     records: str | None = None
     layout: Literal["rows", "columns"] = "rows"
     expect: list[int] = []
@@ -67,6 +70,11 @@ class Rest(Struct, kw_only=True):
         if self.format != "json" and (self.records or self.layout != "rows"):
             message = f"format `{self.format}` has one record a line"
             raise SettingError("format", message, "remove `records` and `layout`")
+        if self.delimiter and self.format != "csv":
+            raise SettingError("delimiter", "`delimiter` goes with CSV", "add `format: csv`")
+        if self.format != "json" and self.paging and not (self.paging.next or "header:").lower().startswith("header:"):
+            message = f"format `{self.format}` has no place for `next` in its body"
+            raise SettingError("paginate", message, "page by `link`, `offset`, `page`, or a cursor in a `header`")
         for name, value in self.params.items():
             if isinstance(value, dict):
                 hint = 'put a placeholder in quotes, as in "{last_value}"'
@@ -75,3 +83,12 @@ class Rest(Struct, kw_only=True):
     @property
     def paging(self) -> Paginate | None:
         return Paginate(type=self.paginate) if isinstance(self.paginate, str) else self.paginate
+
+    @property
+    def is_paged(self) -> bool:
+        return self.paging is not None and self.paging.type != "none"
+
+    @property
+    def is_graphql(self) -> bool:
+        query = (self.json if isinstance(self.json, dict) else self.params).get("query")
+        return isinstance(query, str) and "{" in query

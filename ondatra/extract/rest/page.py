@@ -1,130 +1,135 @@
-"""One response of a `rest` source: its records, and the values that paths in the config name."""
+"""One response of a `rest` source: its records as JSON lines, and the values that paths in the config name."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
-from ondatra.errors import OndatraError, suggest
+from ondatra.errors import LimitError, OndatraError, suggest
 from ondatra.extract.http import responses
 from ondatra.extract.messages import Response
+from ondatra.extract.rest.document import MISSING, Document
 from ondatra.extract.sink import as_lines, zip_columns
+from ondatra.settings import units
+from ondatra.settings.project import Limits
 from ondatra.settings.rest import Rest
 
-MISSING: Any = object()
-
-_LEVEL = msgspec.json.Decoder(dict[str, Raw] | list[Raw] | str | int | float | bool | None)
 _LINES = msgspec.json.Decoder(Raw)
+_GZIP_MARK = b"\x1f\x8b"
 _ERROR_KEYS = {"error", "errors", "message", "reason", "code", "status", "detail", "ok", "success", "error_description"}
+_MOST_KEYS_LISTED = 30
 
 
 class Page:
-    def __init__(self, response: Response, rest: Rest) -> None:
-        self.response = response
-        self._rest = rest
-        # Each object or list on a path, decoded one level deep.
-        self._levels: dict[tuple[str, ...], Any] = {(): None}
+    def __init__(self, response: Response, rest: Rest, limits: Limits) -> None:
+        self.response = _unpacked(response, limits) if response.body.startswith(_GZIP_MARK) else response
+        self.rest = rest
+        self.document = Document()
+        # Whether its one record was an object, where paging needs a list.
         self.is_single = False
-        try:
-            self.lines, self.count = self._read() if response.status != 204 else (b"", 0)
-        except msgspec.DecodeError as error:
-            raise responses.json_error(response, error) from None
+        self.lines, self.count = self._read()
 
     def get(self, path: str) -> Any:
-        """The value at a dotted path or in `header:Name`; objects and lists hold undecoded values."""
-        if path.lower().startswith("header:"):
-            return self.response.headers.get(path[7:].strip().lower(), MISSING)
-        steps, rest = self._walk(path)
-        return MISSING if rest else self._levels[steps]
+        """The value at a dotted path or in `header:Name`."""
+        kind, _, name = path.partition(":")
+        if name and kind.lower() == "header":
+            return self.response.headers.get(name.strip().lower(), MISSING)
+        try:
+            return self.document.get(path)
+        except msgspec.DecodeError as error:
+            raise self.error(f"has no usable value at `{path}`: {error}", "check the path") from None
 
     def require(self, key: str, path: str) -> Any:
-        value = self.get(path)
-        if value is not MISSING:
-            return value
-        steps, rest = self._walk(path)
-        level = self._levels[steps]
-        keys = [".".join((*steps, name)) for name in level] if isinstance(level, dict) else []
-        listed = f"; it has {', '.join(keys[:30])}" if keys else ""
-        hint = suggest(".".join((*steps, rest[0])), keys, f"set `{key}` to the right path")
-        raise self.error(f"has no `{path}`{listed}", hint)
+        if (value := self.get(path)) is MISSING:
+            raise self.lacks(key, path)
+        return value
 
-    @staticmethod
-    def decoded(value: Any) -> Any:
-        return msgspec.json.decode(msgspec.json.encode(value)) if isinstance(value, dict | list) else value
-
-    def scalars(self) -> Iterator[tuple[str, Any]]:
-        """The paths and values of the plain fields in the two top levels."""
-        top = self._levels[()]
-        for name in top if isinstance(top, dict) else ():
-            if bytes(memoryview(top[name])[:1]) != b"[":
-                value = self.get(name)
-                paths = [f"{name}.{inner}" for inner in value] if isinstance(value, dict) else [name]
-                yield from ((path, it) for path in paths if not isinstance(it := self.get(path), dict | list))
+    def lacks(self, key: str, path: str) -> OndatraError:
+        steps, left = self.document.walk(path)
+        found = [".".join((*steps, name)) for name in self.document.keys(steps)]
+        listed = f"; it has {', '.join(found[:_MOST_KEYS_LISTED])}" if found else ""
+        hint = suggest(".".join((*steps, *left[:1])), found, f"set `{key}` to the right path")
+        return self.error(f"has no `{path}`{listed}", hint)
 
     def error(self, what: str, hint: str) -> OndatraError:
         message = f"the reply to {responses.describe(self.response)} {what}"
         return OndatraError(message, hint, detail=responses.server_words(self.response))
 
-    def _walk(self, path: str) -> tuple[tuple[str, ...], list[str]]:
-        """The steps of a path that exist, and those left over."""
-        steps: tuple[str, ...] = ()
-        rest = path.split(".") if path else []
-        while rest:
-            level = self._levels[steps]
-            if isinstance(level, dict):
-                # The longest key first, since keys such as `@odata.nextLink` hold dots.
-                taken = next((n for n in range(len(rest), 0, -1) if ".".join(rest[:n]) in level), 0)
-                child = level[".".join(rest[:taken])] if taken else None
-            else:
-                is_index = isinstance(level, list) and rest[0].removeprefix("-").isdecimal() and len(rest[0]) < 12
-                taken = int(is_index and -len(level) <= int(rest[0]) < len(level))
-                child = level[int(rest[0])] if taken else None
-            if child is None:
-                break
-            steps, rest = (*steps, ".".join(rest[:taken])), rest[taken:]
-            if steps not in self._levels:
-                self._levels[steps] = _LEVEL.decode(child)
-        return steps, rest
-
     def _read(self) -> tuple[bytes, int]:
-        if self._rest.format == "csv":
+        if self.response.status == 204:
+            return b"", 0
+        if self.response.status == 202:
+            raise self.error("is 202: the data is not ready", "run again later, or poll for it in a connector")
+        if self.rest.format == "csv":
             return self._read_csv()
-        if self._rest.format == "ndjson":
-            records = _LINES.decode_lines(responses.utf8(self.response))
-            return as_lines(records), len(records)
-        self._levels[()] = _LEVEL.decode(responses.utf8(self.response))
-        records = self.require("records", self._rest.records or "")
-        self._refuse_reported_error(records)
+        body = responses.utf8(self.response, self.rest.encoding)
+        try:
+            return self._read_json(body) if self.rest.format == "json" else self._read_ndjson(body)
+        except msgspec.DecodeError as error:
+            raise responses.json_error(self.response, body, error) from None
+
+    def _read_json(self, body: bytes) -> tuple[bytes, int]:
+        self.document = Document(body)
+        records = self.get(self.rest.records or "")
+        if _reports_error(self.document, records, is_graphql=self.rest.is_graphql):
+            raise self.error("reports an error", "see the server's words")
+        if records is MISSING:
+            raise self.lacks("records", self.rest.records or "")
         if records is None:
             return b"", 0
-        if self._rest.layout == "columns" and isinstance(records, dict):
+        if self.rest.layout == "columns" and isinstance(records, dict):
             return zip_columns(records)
-        if self._rest.layout == "columns" or not isinstance(records, dict | list):
-            wanted = "an object of lists" if self._rest.layout == "columns" else "a list of records"
+        if self.rest.layout == "columns" or not isinstance(records, dict | list):
+            wanted = "an object of lists" if self.rest.layout == "columns" else "a list of records"
             raise self.error(f"does not hold {wanted}", "set `records` to the path where they are")
         if isinstance(records, dict):
             self.is_single = bool(records)
             records = [Raw(msgspec.json.encode(records))] if records else []
         return as_lines(records), len(records)
 
+    def _read_ndjson(self, body: bytes) -> tuple[bytes, int]:
+        records = _LINES.decode_lines(body)
+        if len(records) == 1 and _reports_error(only := Document(bytes(records[0])), only.get("")):
+            raise self.error("reports an error", "see the server's words")
+        return as_lines(records), len(records)
+
     def _read_csv(self) -> tuple[bytes, int]:
         from ondatra.extract.delimited import read_rows
 
-        text = responses.text(self.response)
+        text = responses.text(self.response, self.rest.encoding)
         try:
-            rows = list(read_rows(text, self._rest.delimiter))
+            rows = list(read_rows(text, self.rest.delimiter))
         except OndatraError as error:
             error.message = f"the reply to {responses.describe(self.response)}: {error.message}"
             raise
         return msgspec.json.Encoder().encode_lines(rows), len(rows)
 
-    def _refuse_reported_error(self, records: Any) -> None:
-        """Some APIs answer 200 and say in the body that they failed; GraphQL, even beside partial data."""
-        top = self._levels[()]
-        if isinstance(top, dict) and any(self.get(key) for key in ("error", "errors") if key in top):
-            is_graphql = "query" in self._rest.params or (
-                isinstance(self._rest.json, dict) and "query" in self._rest.json
-            )
-            if is_graphql or not records or (records is top and top.keys() <= _ERROR_KEYS):
-                raise self.error("reports an error", "see the server's words")
+
+def _reports_error(document: Document, records: Any, *, is_graphql: bool = False) -> bool:
+    """Some APIs answer 200 and say in the body that they failed; GraphQL, even beside partial data."""
+    keys = document.keys(())
+    is_only_report = records is document.get("") and _ERROR_KEYS.issuperset(keys)
+    if not (is_graphql or is_only_report or records is MISSING or not records):
+        return False
+    said = {key: document.get(key) for key in _ERROR_KEYS.intersection(keys)}
+    if said.get("error") or said.get("errors"):
+        return True
+    # These could as well be the fields of a record, such as a health check's.
+    has_failed = said.get("ok") is False or said.get("success") is False or said.get("status") in ("error", "fail")
+    return has_failed and not is_only_report
+
+
+def _unpacked(response: Response, limits: Limits) -> Response:
+    """A download such as export.csv.gz, which HTTP itself does not unpack."""
+    import gzip
+    import io
+    import zlib
+
+    most, what = units.size(limits.response_size, "response_size"), f"the reply to {responses.describe(response)}"
+    try:
+        body = gzip.GzipFile(fileobj=io.BytesIO(response.body)).read(most + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise OndatraError(f"{what} is a damaged gzip file: {error}", "run again") from None
+    if len(body) > most:
+        raise LimitError.passed(what, "response_size", limits.response_size, "ask for a smaller file")
+    return msgspec.structs.replace(response, body=body)

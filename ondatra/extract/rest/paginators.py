@@ -1,51 +1,128 @@
-"""From one page to the next: five styles, and the signs that paging was forgotten."""
+"""From one page to the next, in five styles. A place is a next URL, cursor, offset or page number."""
 
-import re
 from copy import deepcopy
 from typing import Any
+from urllib.parse import unquote_plus
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from ondatra.errors import OndatraError
 from ondatra.extract.http import responses
 from ondatra.extract.http.call import Call
-from ondatra.extract.rest.page import MISSING, Page
+from ondatra.extract.rest import signs
+from ondatra.extract.rest.document import MISSING, decoded
+from ondatra.extract.rest.page import Page
+from ondatra.settings.reading import as_scalar
 from ondatra.settings.rest import Paginate
 
-_TOP_LEVEL_SIGNS = ("next", "next_url", "next_page", "next_cursor", "has_more")
-_LOOKS_LIKE_NEXT = re.compile(r"(.*\.)?(next|next_?(url|link|page|cursor|token|page_?token))", re.IGNORECASE)
+
+class Paginator:
+    """One page only. The place of the first page is always None."""
+
+    def __init__(self, first: Call, paging: Paginate | None) -> None:
+        self._first = first
+        self._is_declined = paging is not None
+
+    def call_at(self, place: Any) -> Call:
+        return self._first
+
+    def place_after(self, page: Page, place: Any) -> Any:
+        """None after the last page."""
+        if not self._is_declined:
+            signs.refuse_unread_pages(page, "`paginate` is not set")
+        return None
 
 
-class Position(Struct):
-    """Where a read stands. It is saved after each page, for a resume."""
+class Numbered(Paginator):
+    def __init__(self, first: Call, paging: Paginate) -> None:
+        self._name = paging.param or paging.type
+        self.size = paging.size
+        self._is_offset = paging.type == "offset"
+        self._first = _with(first, paging.size_param or "limit", paging.size) if paging.size else first
+        # A number that the request already has is where it starts: 0 there must not become 1.
+        starts = (paging.first, as_scalar(int, _given(first, self._name)), 0 if self._is_offset else 1)
+        self._start = next(start for start in starts if start is not None)
 
-    # The next URL, cursor, offset or page number; None on the first page.
-    next: Any = None
-    received: int = 0
-    total: int | None = None
+    def call_at(self, place: Any) -> Call:
+        return _with(self._first, self._name, self._start if place is None else place)
+
+    def place_after(self, page: Page, place: Any) -> Any:
+        return (self._start if place is None else place) + self.step(page) if page.count else None
+
+    def step(self, page: Page) -> int:
+        return page.count if self._is_offset else 1
 
 
-def call_at(first: Call, paging: Paginate | None, position: Any) -> Call:
+class Chained(Paginator):
+    """Each page names the next."""
+
+    def __init__(self, first: Call, paging: Paginate) -> None:
+        self._first = first
+        self._paging = paging
+        self._path = paging.next or f"header:{paging.header}"
+
+    def call_at(self, place: Any) -> Call:
+        if place is None:
+            return self._first
+        param = self._paging.param
+        return _with(self._first, param, place) if param else replace(self._first, follow=place)
+
+    def place_after(self, page: Page, place: Any) -> Any:
+        is_link = self._paging.type == "link"
+        following = responses.links(page.response).get("next", {}).get("url", MISSING) if is_link else self._named(page)
+        if following is MISSING and place is None:
+            # A path that names nothing would end every read after its first page.
+            signs.refuse_misspelt(page, self._paging.next or "")
+            signs.refuse_unread_pages(page, 'it has no rel="next" link' if is_link else f"it has no `{self._path}`")
+        return None if following is MISSING else following
+
+    def _named(self, page: Page) -> Any:
+        has_more, path = self._paging.has_more, self._path
+        if page.response.status != 204 and has_more and not signs.is_set(page.require("has_more", has_more)):
+            return None
+        following = page.get(path)
+        if following is MISSING and page.count and "-1" in path.split("."):
+            raise page.lacks("next", path)
+        if following is MISSING or following is False or following in (None, "", []):
+            if has_more and page.response.status != 204:
+                raise page.error(f"says that there is more, yet has no `{path}`", "check the path in `next`")
+            return MISSING if following is MISSING else None
+        if self._paging.type == "next_url" and isinstance(following, str):
+            return responses.absolute(page.response, following)
+        if self._paging.type == "next_url" or isinstance(following, dict | bool):
+            raise page.error(f"has no usable value at `{path}`", "set `next` to the path of the URL or cursor itself")
+        return decoded(following)
+
+
+def paginator(first: Call, paging: Paginate | None) -> Paginator:
     if paging is None or paging.type == "none":
-        return first
-    if paging.type in ("link", "next_url"):
-        return replace(first, follow=position)
-    if paging.type == "cursor":
-        return first if position is None else _with(first, paging.param or "", position)
-    if paging.size:
-        first = _with(first, paging.size_param or "limit", paging.size)
-    return _with(first, paging.param or paging.type, first_number(paging) if position is None else position)
+        return Paginator(first, paging)
+    return Numbered(first, paging) if paging.type in ("offset", "page") else Chained(first, paging)
 
 
-def first_number(paging: Paginate) -> int:
-    return 0 if paging.type == "offset" else 1 if paging.first is None else paging.first
+def _split_query(url: str, name: str) -> tuple[str, str | None]:
+    """The URL without one parameter of its own query, and that parameter's value."""
+    address, _, query = url.partition("?")
+    pairs = query.split("&")
+    named = [pair for pair in pairs if unquote_plus(pair.partition("=")[0]) == name]
+    if not named:
+        return url, None
+    others = "&".join(pair for pair in pairs if pair not in named)
+    return f"{address}?{others}" if others else address, named[0].partition("=")[2]
+
+
+def _given(call: Call, name: str) -> Any:
+    """What the first request already says where a paging value is to go."""
+    in_body = call.json
+    for key in name.split("."):
+        in_body = in_body.get(key) if isinstance(in_body, dict) else None
+    return (call.params or {}).get(name, _split_query(call.url, name)[1] or in_body)
 
 
 def _with(call: Call, name: str, value: Any) -> Call:
-    """A paging value goes into the JSON body if there is one, unless `params` names it."""
-    if not isinstance(call.json, dict) or name in (call.params or ()):
-        return replace(call, params={**(call.params or {}), name: value})
+    """A paging value goes into the JSON body if there is one, unless the query names it."""
+    url, in_url = _split_query(call.url, name)
+    if not isinstance(call.json, dict) or in_url is not None or name in (call.params or ()):
+        return replace(call, url=url, params={**(call.params or {}), name: value})
     body = place = deepcopy(call.json)
     *parents, last = name.split(".")
     for parent in parents:
@@ -54,70 +131,3 @@ def _with(call: Call, name: str, value: Any) -> Call:
         place = place[parent]
     place[last] = value
     return replace(call, json=body)
-
-
-def advance(paging: Paginate | None, page: Page, position: Position) -> Any:
-    """The next page's position, or None at the end. `position.received` counts this page too."""
-    if paging is None:
-        return _refuse_unread_pages(page, "`paginate` is not set")
-    if paging.type == "none":
-        return None
-    if page.is_single:
-        raise page.error("holds one object, not a list to page through", "set `records` to the list's path")
-    if paging.type in ("offset", "page"):
-        if not page.count or (position.total is not None and position.received >= position.total):
-            return None
-        current = first_number(paging) if position.next is None else position.next
-        return current + (page.count if paging.type == "offset" else 1)
-    if paging.type == "link":
-        following = responses.links(page.response).get("next", {}).get("url", MISSING)
-    else:
-        following = _named_next(paging, page)
-    if following is MISSING and position.next is None:
-        # A path that names nothing would end every read after its first page.
-        where = f"`{paging.next or paging.header}`" if paging.type != "link" else 'a rel="next" link'
-        _refuse_unread_pages(page, f"it has no {where}", nested=True)
-    return None if following is MISSING else following
-
-
-def _named_next(paging: Paginate, page: Page) -> Any:
-    if paging.has_more and not _is_true(page.require("has_more", paging.has_more)):
-        return None
-    path = paging.next or f"header:{paging.header}"
-    following = page.get(path)
-    if following is MISSING or following is None or following == "" or following is False:
-        if paging.has_more:
-            raise page.error(f"says that there is more, yet has no `{path}`", "check the path in `next`")
-        return MISSING if following is MISSING else None
-    if paging.type == "next_url" and isinstance(following, str):
-        return responses.absolute(page.response, following)
-    if paging.type == "next_url" or isinstance(following, dict | bool):
-        raise page.error(f"has no usable value at `{path}`", "set `next` to the path of the URL or cursor itself")
-    return page.decoded(following)
-
-
-def _is_true(value: Any) -> bool:
-    return bool(value) and str(value).lower() not in ("false", "0")
-
-
-def _refuse_unread_pages(page: Page, why: str, *, nested: bool = False) -> None:
-    if line := _paginate_line(page, nested):
-        message = f"{responses.describe(page.response)} has more pages, but {why}"
-        raise OndatraError(message, f"under `config`, write `paginate: {line}`, or `paginate: none` for one page")
-
-
-def _paginate_line(page: Page, nested: bool) -> str | None:
-    if "next" in responses.links(page.response):
-        return "{type: link}"
-    signs = [(path, page.get(path)) for path in _TOP_LEVEL_SIGNS]
-    if nested:
-        signs += [(path, value) for path, value in page.scalars() if _LOOKS_LIKE_NEXT.fullmatch(path)]
-    for path, value in signs:
-        if value is MISSING or not _is_true(value):
-            continue
-        if path == "has_more":
-            return "{type: cursor, next: data.-1.id, param: starting_after, has_more: has_more}"
-        if str(value).startswith(("http://", "https://", "/", "?")):
-            return f"{{type: next_url, next: {path}}}"
-        return f"{{type: cursor, next: {path}, param: {'page' if path.endswith('page') else 'cursor'}}}"
-    return None

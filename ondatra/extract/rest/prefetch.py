@@ -18,23 +18,23 @@ class Prefetcher:
         self._guesses: Iterator[int] = iter(())
         self._ahead: dict[int, SimpleQueue[Response | Exception]] = {}
 
-    def expect(self, positions: range) -> None:
-        self._guesses = iter(positions)
+    def expect(self, places: range) -> None:
+        self._guesses = iter(places)
 
-    def get(self, position: Any) -> Response:
+    def get(self, place: Any) -> Response:
         while len(self._ahead) < self._width and (guess := next(self._guesses, None)) is not None:
             self._ahead[guess] = SimpleQueue()
             threading.Thread(target=self._fetch_into, args=(guess, self._ahead[guess]), daemon=True).start()
-        if not self._ahead or position not in self._ahead:
+        if not self._ahead or place not in self._ahead:
             self._guesses, self._ahead = iter(()), {}
-            return self._fetch(position)
-        outcome = self._ahead.pop(position).get()
+            return self._fetch(place)
+        outcome = self._ahead.pop(place).get()
         if isinstance(outcome, Exception):
             raise outcome
         return outcome
 
-    def _fetch_into(self, position: int, outcome: SimpleQueue[Response | Exception]) -> None:
+    def _fetch_into(self, place: int, outcome: SimpleQueue[Response | Exception]) -> None:
         try:
-            outcome.put(self._fetch(position))
+            outcome.put(self._fetch(place))
         except Exception as error:
             outcome.put(error)

@@ -1,6 +1,8 @@
 """The paging loop of `rest`, with the guards that keep it from ending early or never."""
 
 from math import ceil
+from typing import Any
+from zlib import crc32
 
 import msgspec
 
@@ -10,49 +12,133 @@ from ondatra.extract.http import responses
 from ondatra.extract.http.call import Call
 from ondatra.extract.http.session import Session
 from ondatra.extract.messages import PageDone
-from ondatra.extract.rest.page import MISSING, Page
-from ondatra.extract.rest.paginators import Position, advance, call_at
+from ondatra.extract.rest.document import MISSING
+from ondatra.extract.rest.page import Page
+from ondatra.extract.rest.paginators import Numbered, paginator
 from ondatra.extract.rest.prefetch import Prefetcher
 from ondatra.extract.sink import Sink
-from ondatra.settings.rest import Paginate, Rest
+from ondatra.settings.rest import Rest
+
+_MOST_EMPTY_PAGES = 1000
+_CHECK_PAGING = "check `paginate` against the API's docs"
+
+
+class Position(msgspec.Struct):
+    """Where a read stands. It is saved after each page, for a resume."""
+
+    place: Any = None
+    received: int = 0
+    # The highest count so far: if records vanish during a read, later ones slip between pages.
+    total: int | None = None
+    # With numbered pages: the place and checksum of the last one read.
+    previous: tuple[int | None, int] | None = None
 
 
 def read_pages(rest: Rest, resume_at: str | None, session: Session, sink: Sink) -> None:
-    paging, first = rest.paging, _first_call(rest)
-    is_numbered = paging is not None and paging.type in ("offset", "page")
     position = msgspec.json.decode(resume_at, type=Position) if resume_at else Position()
-    pages = Prefetcher(lambda at: session.send(call_at(first, paging, at)), session.setup.most_concurrency)
-    seen_requests: set[object] = {repr(position.next)}
-    seen_pages: set[object] = set()
-    while True:
-        response = pages.get(position.next)
-        # A link or cursor promised this page, so its absence is not the end.
-        if response.status in rest.expect and (is_numbered or position.next is None):
-            break
-        if not responses.is_ok(response):
-            raise responses.status_error(response, "list it under `expect`" if position.next is None else "")
-        try:
-            page = Page(response, rest)
+    try:
+        _Read(rest, position, session).into(sink)
+    except RecursionError:
+        raise too_deep(session.setup.limits) from None
+
+
+class _Read:
+    def __init__(self, rest: Rest, position: Position, session: Session) -> None:
+        self._rest = rest
+        self._position = position
+        self._session = session
+        self._paginator = paginator(_first_call(rest), rest.paging)
+        self._responses = Prefetcher(
+            lambda place: session.send(self._paginator.call_at(place)), session.setup.most_concurrency
+        )
+        self._seen_places = {repr(position.place)}
+        self._seen_pages: set[int] = set()
+        self._empty_in_a_row = 0
+        self._last: Page | None = None
+
+    def into(self, sink: Sink) -> None:
+        position = self._position
+        self._require_unmoved()
+        while page := self._fetch(position.place):
             position.received += page.count
-            position.total = _total(rest, page, position)
-            position.next = advance(paging, page, position)
-        except RecursionError:
-            raise too_deep(session.setup.limits) from None
-        if paging and page.count and _is_repeat(seen_pages, hash(page.lines)):
-            hint = "the server ignores the paging parameter: check `paginate` against the API's docs"
-            raise PagingError(f"{responses.describe(response)} repeats an earlier page", hint)
-        sink.write("", page.lines, page.count)
-        if position.next is None:
-            break
-        if _is_repeat(seen_requests, repr(position.next)):
-            message = f"{responses.describe(response)} offers the same next page again: {position.next}"
-            raise PagingError(message, "check `paginate` against the API's docs")
-        session.channel.tell(PageDone(msgspec.json.encode(position).decode()))
-        if paging and is_numbered and len(seen_pages) == 1:
-            pages.expect(_coming(paging, position, page.count))
-    if position.total is not None and position.received < position.total:
-        message = f"the API counts {position.total} records, but paging gave {position.received}"
-        raise PagingError(message, "check `paginate` and `total`; if records changed meanwhile, run again")
+            if (total := self._total(page)) is not None:
+                position.total = max(total, position.total or 0)
+            has_next = self._advance(page)
+            sink.write("", page.lines, page.count)
+            if not has_next:
+                break
+            self._session.channel.tell(PageDone(msgspec.json.encode(position).decode()))
+        if position.total is not None and position.received < position.total:
+            message = f"the API counts {position.total} records, but paging gave {position.received}"
+            raise PagingError(message, "check `paginate` and `total`; if records changed meanwhile, run again")
+
+    def _require_unmoved(self) -> None:
+        """Numbers point at other records once some are added or removed, so a resume looks at its last page again."""
+        if self._position.previous:
+            place, checksum = self._position.previous
+            self._last = self._fetch(place)
+            if not self._last or crc32(self._last.lines) != checksum:
+                raise PagingError("the records have moved since the earlier pages were read", "run again")
+
+    def _fetch(self, place: Any) -> Page | None:
+        """None for a status that means no rows."""
+        response = self._responses.get(place)
+        # A link or cursor promised its page, so the absence of that is not the end.
+        may_be_absent = place is None or isinstance(self._paginator, Numbered)
+        if may_be_absent and response.status in self._rest.expect:
+            return None
+        if not responses.is_ok(response):
+            raise responses.status_error(response, "list it under `expect`" if may_be_absent else "")
+        return Page(response, self._rest, self._session.setup.limits)
+
+    def _total(self, page: Page) -> int | None:
+        path = self._rest.total
+        # Some APIs count only for the first page.
+        is_optional = self._position.total is not None or page.response.status == 204
+        if not path or (is_optional and page.get(path) in (MISSING, None)):
+            return None
+        total = str(page.require("total", path))
+        if not total.isdecimal():
+            raise page.error(f"has no count at `{path}`", "set `total` to the path of a whole number")
+        return int(total)
+
+    def _advance(self, page: Page) -> bool:
+        """Move on from a page. False if it was the last."""
+        position, read_at = self._position, self._position.place
+        if page.is_single and self._rest.is_paged:
+            raise page.error("holds one object, not a list to page through", "set `records` to the list's path")
+        position.place = self._paginator.place_after(page, read_at)
+        self._require_progress(page)
+        if not (isinstance(self._paginator, Numbered) and page.count):
+            return position.place is not None
+        self._require_unshifted(page)
+        position.previous = read_at, crc32(page.lines)
+        if len(self._seen_pages) == 1 and position.total:
+            pages, step = ceil((position.total - position.received) / page.count), self._paginator.step(page)
+            self._responses.expect(range(position.place, position.place + pages * step, step))
+        # A total that is passed, or is just one full page, may count something else: an empty page then decides.
+        return position.received != position.total or position.total == self._paginator.size
+
+    def _require_progress(self, page: Page) -> None:
+        request, place = responses.describe(page.response), self._position.place
+        if page.count and self._rest.is_paged and _is_repeat(self._seen_pages, hash(page.lines)):
+            hint = f"the server ignores the paging parameter, or has no empty last page: {_CHECK_PAGING}"
+            raise PagingError(f"{request} repeats an earlier page", hint)
+        if place is not None and _is_repeat(self._seen_places, repr(place)):
+            raise PagingError(f"{request} offers the same next page again: {place}", _CHECK_PAGING)
+        self._empty_in_a_row = 0 if page.count else self._empty_in_a_row + 1
+        if place is not None and self._empty_in_a_row >= _MOST_EMPTY_PAGES:
+            hint = "if an empty page is this API's end, page by `offset` or `page`"
+            raise PagingError(f"{request} offers more after {_MOST_EMPTY_PAGES} empty pages in a row", hint)
+
+    def _require_unshifted(self, page: Page) -> None:
+        """A record added before this page pushes one that has been read onto it, and the count still adds up."""
+        last, self._last = self._last, page
+        if last and self._total(last) != self._total(page):
+            first_record = page.lines[: page.lines.index(b"\n")]
+            if first_record in last.lines.split(b"\n"):
+                hint = "run again; if the API can, have it sort oldest first, or page by cursor"
+                raise PagingError(f"records moved between pages at {responses.describe(page.response)}", hint)
 
 
 def _first_call(rest: Rest) -> Call:
@@ -69,23 +155,7 @@ def _first_call(rest: Rest) -> Call:
     )
 
 
-def _is_repeat(seen: set[object], value: object) -> bool:
+def _is_repeat(seen: set[Any], value: object) -> bool:
     was_seen = value in seen
     seen.add(value)
     return was_seen
-
-
-def _total(rest: Rest, page: Page, position: Position) -> int | None:
-    """The highest count so far: if records vanish during a read, later ones slip between pages."""
-    if not rest.total or (position.total is not None and page.get(rest.total) in (MISSING, None)):
-        return position.total
-    total = str(page.require("total", rest.total))
-    if not total.isdecimal():
-        raise page.error(f"has no count at `{rest.total}`", "set `total` to the path of a whole number")
-    return max(int(total), position.total or 0)
-
-
-def _coming(paging: Paginate, position: Position, size: int) -> range:
-    pages = ceil(((position.total or 0) - position.received) / size)
-    step = size if paging.type == "offset" else 1
-    return range(position.next, position.next + pages * step, step)

@@ -1,0 +1,64 @@
+"""The signs that a first page is not the last, when the config sees no way on from it."""
+
+import re
+from typing import Any
+
+from ondatra.errors import OndatraError
+from ondatra.extract.http import responses
+from ondatra.extract.rest.document import MISSING
+from ondatra.extract.rest.page import Page
+
+# Where the body is itself the record, other names are likely to be its data.
+_TOP_LEVEL_SIGNS = ("next", "next_url", "next_page", "next_cursor", "has_more")
+_NEXT = re.compile(r"(.*\.)?next_?(|url|link|page|cursor|token|page_?(token|url)|records_?url|\.(href|after))", re.I)
+_MORE = re.compile(r"(.*\.)?has_?(more|next|next_?page)", re.I)
+_PAGES = re.compile(r"(.*\.)?(total_?pages|last_?page)", re.I)
+_LEVELS_BESIDE_RECORDS = 2
+_NEARLY_THE_SAME = 0.8
+
+
+def is_set(value: Any) -> bool:
+    return value is not MISSING and bool(value) and str(value).lower() not in ("false", "0")
+
+
+def refuse_unread_pages(page: Page, why: str) -> None:
+    if line := _paginate_line(page):
+        message = f"{responses.describe(page.response)} has more pages, but {why}"
+        raise OndatraError(message, f"under `config`, write `paginate: {line}`, or `paginate: none` for one page")
+
+
+def refuse_misspelt(page: Page, path: str) -> None:
+    """For a `next` that names nothing, which is also how many APIs say that there is no more."""
+    from difflib import get_close_matches
+
+    steps, left = page.document.walk(path)
+    near = get_close_matches(left[0], page.document.keys(steps), cutoff=_NEARLY_THE_SAME) if left else []
+    if any(is_set(page.get(".".join((*steps, name)))) for name in near):
+        raise page.lacks("next", path)
+
+
+def _paginate_line(page: Page) -> str | None:
+    if "next" in responses.links(page.response):
+        return "{type: link}"
+    if records := page.rest.records:
+        steps, _ = page.document.walk(records)
+        fields = dict(page.document.envelope(steps, len(steps) + _LEVELS_BESIDE_RECORDS))
+    else:
+        fields = {name: page.get(name) for name in _TOP_LEVEL_SIGNS}
+    fields = {path: value for path, value in fields.items() if is_set(value)}
+    for path in filter(_NEXT.fullmatch, fields):
+        if str(fields[path]).startswith(("http://", "https://", "/", "?")):
+            return f"{{type: next_url, next: {_in_yaml(path)}}}"
+        return f"{{type: cursor, next: {_in_yaml(path)}, param: {'page' if path.endswith('page') else 'cursor'}}}"
+    for path in filter(_MORE.fullmatch, fields):
+        if path.endswith("pageInfo.hasNextPage"):
+            cursor, param = path.removesuffix("hasNextPage") + "endCursor", "variables.after"
+        else:
+            cursor, param = f"{records or 'data'}.-1.id", "starting_after"
+        return f"{{type: cursor, next: {cursor}, param: {param}, has_more: {path}}}"
+    counts = (fields[path] for path in filter(_PAGES.fullmatch, fields))
+    return "{type: page}" if any(isinstance(count, int) and count > 1 for count in counts) else None
+
+
+def _in_yaml(path: str) -> str:
+    return f'"{path}"' if path.startswith("@") else path
