@@ -74,13 +74,16 @@ class Spool:
         if not earlier:
             shutil.rmtree(self.folder, ignore_errors=True)
             self.folder.mkdir(parents=True, mode=0o700)
-        paths = [*map(self._path, range(len(self.outputs))), self.folder / "journal"]
-        self._files = [path.open("ab") for path in paths]
-        self._sizes = [file.tell() for file in self._files]
-        if earlier:
-            self._in_order = False
-        else:
-            self._note(_Header(inputs, started))
+        try:
+            for path in (*map(self._path, range(len(self.outputs))), self.folder / "journal"):
+                self._files.append(path.open("ab"))
+            if not earlier:
+                self._note(_Header(inputs, started))
+        except OSError:
+            self.close(keep=False)
+            raise
+        self._sizes = [file.tell() for file in self._files[:-1]]
+        self._in_order &= not earlier
         return earlier or started
 
     def append(self, item: int, output: str, lines: bytes, rows: int) -> None:
@@ -105,7 +108,7 @@ class Spool:
 
     def observe(self) -> None:
         if self._in_order:
-            for batch, size in zip(self._batches, self._sizes, strict=False):
+            for batch, size in zip(self._batches, self._sizes, strict=True):
                 batch.observe(size)
 
     def finish(self) -> dict[str, Batch]:

@@ -1,4 +1,8 @@
-"""One job's tasks, from their start in the pool to finished batches in the spool."""
+"""One job's tasks, from their start in the pool to finished pages in the spool.
+
+The job's own thread runs `Fetch.complete`. Each item is an `_Errand`, which the threads that listen
+to workers call: it writes to the spool, and wakes the job's thread through the inbox.
+"""
 
 import threading
 import time
@@ -16,13 +20,17 @@ from ondatra.engine.queries import run_query
 from ondatra.engine.recordings import Recorded, as_recorded
 from ondatra.engine.report import Report
 from ondatra.engine.run import Run
-from ondatra.errors import InternalError, OndatraError
+from ondatra.errors import InternalError, LimitError, OndatraError, PagingError, StoppedError, UnavailableError
 from ondatra.extract import messages
 from ondatra.extract.messages import Finished, ScriptCall, Task
 from ondatra.warehouse.load import Item
 
 _PROGRESS_SECONDS = 0.1
 _NOTABLE_WAIT_SECONDS = 1
+
+
+class ResumeRefused(Exception):
+    """An item failed at the very page that it was resumed at: the API may have forgotten that cursor."""
 
 
 class Fetch:
@@ -32,61 +40,66 @@ class Fetch:
         self.run, self.model, self.report, self.spool = run, model, report, spool
         self.items, self.tasks = items, tasks
         self.exchanges: list[Recorded] = []
-        # Whether an item failed at the very page that it was resumed at.
-        self.refused_resume = False
-        # False once the fault lies in rows that are already spooled.
-        self.is_resumable = True
         self.pages = sum(progress.pages for progress in spool.progress)
         self.rows = sum(progress.rows(0) for progress in spool.progress)
+        # After a failure: whether the pages so far are sound, so that a later run could go on from them.
+        self.may_resume = False
         self.is_over = False
-        # An item's end, or None for news of rows.
-        self.inbox: SimpleQueue[tuple[int, Finished] | None] = SimpleQueue()
+        # An item's end, a failure to spool, or None for news of rows.
+        self.inbox: SimpleQueue[tuple[int, Finished] | Exception | None] = SimpleQueue()
+        self._resumed_at = [progress.pages for progress in spool.progress]
+        self._reported_at = time.monotonic()
 
     def complete(self, is_enough: Callable[["Fetch"], bool] | None = None) -> bool:
         """Fetch every item, or for a preview, until `is_enough`. False if a script aborted."""
         waiting = deque(number for number, progress in enumerate(self.spool.progress) if not progress.is_finished)
-        resumed_at = {number: pages for number in waiting if (pages := self.spool.progress[number].pages)}
-        running, reported_at = 0, time.monotonic()
+        running = 0
         try:
             while (waiting or running) and not (is_enough and is_enough(self)):
                 while waiting and running < self.run.workers:
                     self.run.pool.submit(_Errand(self, waiting.popleft()))
                     running += 1
-                if ended := self.inbox.get():
-                    number, finished = ended
+                news = self.inbox.get()
+                if isinstance(news, Exception):
+                    raise news
+                if news:
+                    number, finished = news
                     running -= 1
                     if finished.error:
-                        self.refused_resume = resumed_at.get(number) == self.spool.progress[number].pages
-                        raise self._placed(finished.error, number)
+                        raise self._failure(number, finished.error)
                     if finished.aborted:
                         return False
-                self.is_resumable = False
                 self.spool.observe()
-                self.is_resumable = True
-                if time.monotonic() - reported_at > _PROGRESS_SECONDS:
-                    reported_at = time.monotonic()
-                    self.report.progress(self.pages, self.rows)
+                self._report_progress()
         finally:
             self.is_over = True
             if running:
                 self.run.pool.cancel()
         return True
 
-    def _placed(self, error: OndatraError, number: int) -> OndatraError:
-        model = self.model
+    def _report_progress(self) -> None:
+        if time.monotonic() - self._reported_at > _PROGRESS_SECONDS:
+            self._reported_at = time.monotonic()
+            self.report.progress(self.pages, self.rows)
+
+    def _failure(self, number: int, error: OndatraError) -> Exception:
+        is_at_resumed_page = 0 < self._resumed_at[number] == self.spool.progress[number].pages
+        if is_at_resumed_page and not isinstance(error, UnavailableError | StoppedError | LimitError):
+            return ResumeRefused()
+        self.may_resume = not isinstance(error, PagingError)
+        model, details = self.model, [error.detail]
         if error.file is None:
             error.at(model.file, model.origin.line("config" if model.rest else "source"))
         elif model.language == "yaml" and error.file != model.file:
-            error.detail = "\n".join(
-                filter(None, [error.detail, f"for model {model.file}:{model.origin.line('source')}"])
-            )
+            details.append(f"for model {model.file}:{model.origin.line('source')}")
         if key := self.items[number].key:
-            error.detail = "\n".join(filter(None, [error.detail, f"for item {key}"]))
+            details.append(f"for item {key}")
+        error.detail = "\n".join(filter(None, details)) or None
         return error
 
 
 class _Errand:
-    """Called from the threads that listen to workers, so nothing here may take long."""
+    """Called from the threads that listen to workers, so nothing here may take long or raise."""
 
     def __init__(self, fetch: Fetch, number: int) -> None:
         self._fetch = fetch
@@ -110,10 +123,10 @@ class _Errand:
         elif not self.is_cancelled:
             try:
                 self._take(message)
-            except (OSError, ValueError) as error:
+            except Exception as error:
+                # No later page may be confirmed once rows are lost.
                 self._has_failed = True
-                failure = OndatraError(f"cannot write to .ondatra: {error}", "free some disk space, then run again")
-                self._fetch.inbox.put((self._number, Finished(failure)))
+                self._fetch.inbox.put(error)
 
     def _take(self, message: Struct) -> None:
         fetch = self._fetch

@@ -1,8 +1,11 @@
 """What the jobs of one run share."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
+
+import duckdb
 
 from ondatra.catalog.graph import Catalog
 from ondatra.catalog.model import Model
@@ -14,9 +17,12 @@ from ondatra.engine.pool import Executor, Pool
 from ondatra.engine.recordings import Recordings
 from ondatra.engine.setup import make_setup
 from ondatra.engine.tokens import Tokens
+from ondatra.errors import StoppedError
 from ondatra.sqltext import fold
+from ondatra.warehouse.commit import record_run
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.stability import Stability
+from ondatra.warehouse.state import RunRecord
 
 
 class Run:
@@ -41,6 +47,7 @@ class Run:
         self.stopped_because: str | None = None
         # Of a model's slices under --full-refresh, only the first to commit starts the table anew.
         self.rebuilt: set[Model] = set()
+        self._unrecorded: list[RunRecord] = []
         self._was_stored = set(database.state.is_view)
 
     def clock(self, model: Model) -> datetime:
@@ -52,11 +59,23 @@ class Run:
     def masked(self, value: Any) -> Any:
         return map_text(value, self.secrets.mask)
 
-    def stop_fetching(self, because: str) -> None:
+    def record_failure(self, record: RunRecord) -> None:
+        try:
+            # The failure has been told; on a full disk it cannot also be stored.
+            with suppress(duckdb.Error):
+                record_run(self.database, record)
+        except StoppedError:
+            self._unrecorded.append(record)
+
+    def stop(self, because: str) -> None:
+        """End every fetch and statement. Their jobs then end by themselves, with `StoppedError`."""
         self.stopped_because = self.stopped_because or because
+        self.database.stop()
         self.pool.close()
         self.tokens.close()
 
-    def stop(self, because: str) -> None:
-        self.stop_fetching(because)
-        self.database.stop()
+    def wind_up(self) -> None:
+        """Once no job runs any more, the database is open again for the run's own notes."""
+        self.database.resume()
+        for record in self._unrecorded:
+            self.record_failure(record)

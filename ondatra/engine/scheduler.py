@@ -10,6 +10,7 @@ from ondatra.engine.events import Event, Result
 from ondatra.engine.job import JobRun
 from ondatra.engine.plan import Job
 from ondatra.engine.report import Report
+from ondatra.engine.resuming import remove_committed
 from ondatra.engine.run import Run
 
 
@@ -25,7 +26,7 @@ class Scheduler:
             for need in job.needs:
                 self._dependants[need].append(job)
         self._ready = [index for index, job in enumerate(jobs) if not job.needs]
-        self._running = 0
+        self._running: dict[Job, threading.Thread] = {}
         # For each job that must not run, the failure that is the cause.
         self._blocked: dict[Job, str] = {}
         # Events, and jobs that have ended. Callers are called from their own thread only.
@@ -33,32 +34,29 @@ class Scheduler:
         self._results: list[Result] = []
 
     def run(self) -> list[Result]:
+        remove_committed(self._run)
         self._run.emit = self._inbox.put
         self._on_event(Event(type="plan", jobs=len(self._jobs)))
         try:
-            while self._ready or self._running:
+            while self._ready or self._running or not self._inbox.empty():
                 self._start_ready()
                 self._handle(self._inbox.get())
         except BaseException:
-            self._run.stop("the run was interrupted")
-            # A commit that won the race with Ctrl-C is still reported.
-            while not self._inbox.empty():
-                event = self._inbox.get()
-                if isinstance(event, Event) and event.result and event.result.status == "ok":
-                    self._on_event(event)
+            self._abandon()
             raise
+        self._run.wind_up()
         return self._results
 
     def _start_ready(self) -> None:
-        while self._ready and self._running < self._run.workers:
+        while self._ready and len(self._running) < self._run.workers:
             job = self._jobs[heapq.heappop(self._ready)]
-            self._running += 1
             if reason := self._blocked.get(job) or self._run.stopped_because:
                 report = Report(self._run, job)
                 report.finish(report.result("skipped", reason=reason))
-                self._inbox.put((job, False))
+                self._release_dependants(job, blocked_by=reason)
             else:
-                threading.Thread(target=self._work, args=(job,), daemon=True).start()
+                self._running[job] = threading.Thread(target=self._work, args=(job,), daemon=True)
+                self._running[job].start()
 
     def _work(self, job: Job) -> None:
         try:
@@ -72,19 +70,29 @@ class Scheduler:
         if isinstance(message, Event):
             if message.result:
                 self._results.append(message.result)
-                if message.result.status == "failed" and self._run.options.fail_fast:
-                    self._run.stop_fetching(f"--fail-fast: {message.model} failed")
             return self._on_event(message)
         job, is_usable = message
-        self._running -= 1
-        cause = (
-            self._blocked.get(job)
-            or self._run.stopped_because
-            or " ".join(filter(None, [job.model.name, job.slice, "failed"]))
-        )
+        self._running.pop(job).join()
+        cause = self._run.stopped_because or " ".join(filter(None, [job.model.name, job.slice, "failed"]))
+        self._release_dependants(job, blocked_by=None if is_usable else cause)
+
+    def _release_dependants(self, job: Job, blocked_by: str | None) -> None:
         for dependant in self._dependants[job]:
-            if not is_usable:
-                self._blocked.setdefault(dependant, cause)
+            if blocked_by:
+                self._blocked.setdefault(dependant, blocked_by)
             self._unmet[dependant] -= 1
             if not self._unmet[dependant]:
                 heapq.heappush(self._ready, self._order[dependant])
+
+    def _abandon(self) -> None:
+        """After Ctrl-C, or an error in the caller. No job may outlive the run: the next may use its spool."""
+        self._run.stop("the run was interrupted")
+        for thread in self._running.values():
+            if thread.is_alive():
+                thread.join()
+        self._run.wind_up()
+        # A job that ended just in time is still reported.
+        while not self._inbox.empty():
+            event = self._inbox.get()
+            if isinstance(event, Event) and event.result and event.result.status != "skipped":
+                self._on_event(event)

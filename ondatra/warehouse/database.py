@@ -1,6 +1,8 @@
 """The project's database file: opening it, and its one writer."""
 
+import os
 import re
+import shutil
 import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -20,6 +22,8 @@ from ondatra.warehouse.transaction import Transaction, explain
 _ALIAS = "_ondatra_db"
 # DuckDB 1.1 opens this format, and small blocks keep many small tables small.
 _NEW_FILE = "STORAGE_VERSION 'v1.0.0', BLOCK_SIZE 16384"
+_HEADER_BYTES = 3 * 4096
+_INTERRUPT_SECONDS = 0.01
 
 
 class Database:
@@ -28,7 +32,9 @@ class Database:
         self.folder = folder
         self._instance = instance
         self._writer = self.connect()
-        self._readers: set[duckdb.DuckDBPyConnection] = set()
+        # The connections that `stop` may interrupt.
+        self._busy: set[duckdb.DuckDBPyConnection] = set()
+        self._busy_changes = threading.Condition()
         # Held from BEGIN until `state` has caught up with the commit.
         self.writing = threading.RLock()
         self._is_stopped = False
@@ -43,12 +49,12 @@ class Database:
     @contextmanager
     def transaction(self, *, keep: bool = True) -> Iterator[Transaction]:
         with self.writing:
-            if self._is_stopped:
-                raise StoppedError
-            self._writer.execute("BEGIN")
             try:
-                yield Transaction(self._writer)
-                self._writer.execute("COMMIT" if keep else "ROLLBACK")
+                with self._stoppable(self._writer):
+                    self._writer.execute("BEGIN")
+                    yield Transaction(self._writer)
+                # Never interrupted, so that its outcome is known.
+                self._commit() if keep else self._writer.execute("ROLLBACK")
             except BaseException:
                 # A failed COMMIT has already rolled back.
                 with suppress(duckdb.Error):
@@ -58,15 +64,9 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection of its own that sees only what is committed, and cannot write."""
-        with self.connect() as connection:
-            self._readers.add(connection)
-            try:
-                if self._is_stopped:
-                    raise StoppedError
-                connection.execute("BEGIN TRANSACTION READ ONLY")
-                yield connection
-            finally:
-                self._readers.discard(connection)
+        with self.connect() as connection, self._stoppable(connection):
+            connection.execute("BEGIN TRANSACTION READ ONLY")
+            yield connection
 
     def store_macros(self, macros: Iterable[Macro]) -> None:
         """Not all at the start, since DuckDB refuses a macro whose tables do not exist yet."""
@@ -80,13 +80,55 @@ class Database:
                 self._stored_macros.add(macro.name)
 
     def stop(self) -> None:
-        """End whatever runs, and let nothing new begin."""
+        """Interrupt whatever runs, and let nothing new begin. It does not wait."""
         self._is_stopped = True
-        while self._readers or not self.writing.acquire(timeout=0.01):
-            for connection in (self._writer, *tuple(self._readers)):
-                with suppress(duckdb.Error):
+        if self._busy:
+            threading.Thread(target=self._interrupt_until_idle, daemon=True).start()
+
+    def resume(self) -> None:
+        """Undo `stop`, once all that it interrupted has ended."""
+        if self._is_stopped:
+            self._interrupt_until_idle()
+            self._is_stopped = False
+
+    def close(self) -> None:
+        self._is_stopped = True
+        self._interrupt_until_idle()
+        with self.writing:
+            self._writer.close()
+
+    def _interrupt_until_idle(self) -> None:
+        # Again and again, since DuckDB forgets an interrupt that comes between two statements.
+        with self._busy_changes:
+            while self._busy and self._is_stopped:
+                for connection in self._busy:
                     connection.interrupt()
-        self.writing.release()
+                self._busy_changes.wait(_INTERRUPT_SECONDS)
+
+    @contextmanager
+    def _stoppable(self, connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+        try:
+            with self._busy_changes:
+                self._busy.add(connection)
+            if self._is_stopped:
+                raise StoppedError
+            yield
+        except duckdb.InterruptException:
+            if self._is_stopped:
+                raise StoppedError from None
+            raise
+        finally:
+            with self._busy_changes:
+                self._busy.discard(connection)
+                self._busy_changes.notify_all()
+
+    def _commit(self) -> None:
+        try:
+            self._writer.execute("COMMIT")
+        except duckdb.Error as error:
+            # The rows are in the .wal file, and only merging it failed. `_detach` will say so.
+            if "COMMIT succeeded and is durable" not in str(error):
+                raise
 
 
 @contextmanager
@@ -101,7 +143,9 @@ def open_database(
 ) -> Iterator[Database]:
     """Opened for reading, a file that does not exist yet is an empty database, and stays uncreated."""
     path = path.resolve()
-    folder = root / ".ondatra" / f"db-{zlib.crc32(bytes(path)):08x}"
+    # Named so that a project that is moved, or mounted elsewhere, keeps its lock and its spools.
+    name = path.relative_to(root) if path.is_relative_to(root) else path
+    folder = root / ".ondatra" / f"db-{zlib.crc32(bytes(name)):08x}"
     waiter = Waiter(path, timeout, say)
     with ExitStack() as stack:
         try:
@@ -110,48 +154,59 @@ def open_database(
                 make_private_folder(folder)
                 path.parent.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(run_lock(folder, waiter))
+                # What a killed run spilled is of no use.
+                shutil.rmtree(folder / "spill", ignore_errors=True)
                 instance.execute(f"SET GLOBAL temp_directory = {literal(str(folder / 'spill'))}")
             instance.execute(f"SET GLOBAL TimeZone = 'UTC'; SET GLOBAL file_search_path = {literal(str(root))}")
-            is_on_disk = writable or path.exists()
-            _attach(instance, path if is_on_disk else None, folder, writable, waiter)
+            is_on_disk = _attach_project_file(instance, path, folder / "making", writable, waiter)
             stack.callback(_detach, instance, writable, say)
             database = Database(instance, folder, writable=writable or not is_on_disk)
         except (OSError, duckdb.Error) as error:
             hint = "check that it is a DuckDB file, that you may write to its folder and .ondatra, and the free space"
             raise OndatraError(f"cannot open {path}: {error}", hint) from None
-        stack.callback(database.stop)
+        stack.callback(database.close)
         yield database
 
 
 def make_private_folder(folder: Path) -> None:
     """A folder in .ondatra, which holds tokens and raw rows: closed to others, and ignored by git."""
-    if not folder.parent.exists():
+    if not folder.exists():
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         (folder.parent / ".gitignore").write_text("*\n")
-    folder.mkdir(mode=0o700, exist_ok=True)
+        folder.mkdir(mode=0o700, exist_ok=True)
 
 
-def _attach(
-    instance: duckdb.DuckDBPyConnection, path: Path | None, folder: Path, writable: bool, waiter: Waiter
-) -> None:
-    # A crash while the file is being made leaves one that DuckDB will never open.
-    making = folder / "making"
-    if writable and path and (making.exists() or not path.exists()):
+def _attach_project_file(
+    instance: duckdb.DuckDBPyConnection, path: Path, making: Path, writable: bool, waiter: Waiter
+) -> bool:
+    """False if a reader finds no file, and gets an empty database."""
+    # A crash or a full disk while the file is being made leaves one that DuckDB will never open.
+    is_torn = making.exists() and path.exists() and path.stat().st_size < _HEADER_BYTES
+    is_made = path.exists() and not is_torn
+    if not writable:
+        _attach(instance, str(path) if is_made else ":memory:", ", READ_ONLY" if is_made else "", waiter)
+        return is_made
+    if is_torn:
+        path.unlink()
+    if not is_made:
         making.touch()
-        if path.exists() and path.stat().st_size < 3 * 4096:
-            path.unlink()
-    options = "" if path is None else ", READ_ONLY" if not writable else "" if path.exists() else f", {_NEW_FILE}"
+    _attach(instance, str(path), "" if is_made else f", {_NEW_FILE}", waiter)
+    making.unlink(missing_ok=True)
+    return True
+
+
+def _attach(instance: duckdb.DuckDBPyConnection, file: str, options: str, waiter: Waiter) -> None:
     while True:
         try:
-            instance.execute(f"ATTACH {literal(str(path or ':memory:'))} AS {quote(_ALIAS)} (TYPE duckdb{options})")
-            break
+            instance.execute(f"ATTACH {literal(file)} AS {quote(_ALIAS)} (TYPE duckdb{options})")
+            return
+        except duckdb.ResourceInUseException:
+            waiter.wait_for(f"another DuckDB connection of this process (PID {os.getpid()})")
         except duckdb.IOException as error:
             holder = re.search(r"(?:held in|already open in\s+)\s*(.*?\(PID \d+\))", str(error), re.DOTALL)
             if not holder and "lock" not in str(error).split():
                 raise
             waiter.wait_for(holder[1] if holder else "another process")
-    if writable:
-        making.unlink(missing_ok=True)
 
 
 def _detach(instance: duckdb.DuckDBPyConnection, writable: bool, say: Callable[[str], None]) -> None:

@@ -17,6 +17,10 @@ _POLL_SECONDS = 0.05
 _open_here: dict[Path, threading.Lock] = defaultdict(threading.Lock)
 
 
+class HeldError(OndatraError):
+    """Someone else held the database for longer than we would wait."""
+
+
 class Waiter:
     def __init__(self, database: Path, timeout: float, say: Callable[[str], None]) -> None:
         self._database = database
@@ -29,7 +33,7 @@ class Waiter:
         held = f"{self._database.name} is held by {holder}"
         if time.monotonic() >= self._deadline:
             hint = "close it there, or wait longer with `--lock-timeout SECONDS`"
-            raise OndatraError(f"{held}; waited {self._timeout:g}s", hint)
+            raise HeldError(f"{held}; waited {self._timeout:g}s", hint)
         if not self._has_said:
             self._say(f"{held}; waiting up to {self._timeout:g}s")
             self._has_said = True
