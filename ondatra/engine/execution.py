@@ -11,6 +11,7 @@ from ondatra.catalog.graph import Catalog
 from ondatra.catalog.model import Model
 from ondatra.catalog.sql import Usage
 from ondatra.engine.events import Event, Result
+from ondatra.engine.executors import chosen_executor
 from ondatra.engine.options import Options
 from ondatra.engine.plan import Job, plan
 from ondatra.engine.pool import Executor
@@ -36,15 +37,17 @@ def open_run(
     on_event: OnEvent,
 ) -> Iterator[Run]:
     catalog.require_sound(models)
-    with open_database(
-        catalog.parser.instance,
-        catalog.root,
-        database,
-        writable=not options.dry_run,
-        timeout=lock_timeout,
-        say=lambda text: on_event(Event(type="notice", text=text)),
-    ) as opened:
-        run = Run(catalog, opened, models, options, executor)
+
+    def say(text: str) -> None:
+        on_event(Event(type="notice", text=text))
+
+    with (
+        chosen_executor(catalog, models, options, executor, say) as chosen,
+        open_database(
+            catalog.parser.instance, catalog.root, database, writable=not options.dry_run, timeout=lock_timeout, say=say
+        ) as opened,
+    ):
+        run = Run(catalog, opened, models, options, chosen)
         run.emit = on_event
         try:
             yield run

@@ -1,0 +1,43 @@
+"""Where a run's tasks go: to this machine's workers, or to a Dask cluster."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from importlib.util import find_spec
+
+from ondatra.catalog.graph import Catalog
+from ondatra.catalog.model import Model
+from ondatra.engine.options import Options
+from ondatra.engine.pool import Executor
+from ondatra.errors import OndatraError, ProjectError
+
+
+@contextmanager
+def chosen_executor(
+    catalog: Catalog, models: list[Model], options: Options, local: Executor, say: Callable[[str], None]
+) -> Iterator[Executor]:
+    """A run that sends no requests has no use for a cluster, and works while that is down."""
+    fetches = not options.dry_run and not options.replay and any(model.script or model.rest for model in models)
+    if catalog.settings.executor.type == "local" or not fetches:
+        yield local
+        return
+    local.close()
+    with ExitStack() as stack:
+        try:
+            if not find_spec("distributed"):
+                raise OndatraError("executor `dask` needs Dask, which is not installed", "pip install 'ondatra[dask]'")
+            from ondatra.engine.cluster.executor import DaskExecutor
+
+            cluster = stack.enter_context(closing(DaskExecutor(catalog.settings.executor, catalog.root)))
+            problems = cluster.connect()
+        except OndatraError as error:
+            raise _at_setting(catalog, error) from None
+        for problem in problems:
+            say(f"{problem.message}; going on without it")
+        yield cluster
+
+
+def _at_setting(catalog: Catalog, error: OndatraError) -> ProjectError:
+    placed = ProjectError.from_dict(error.as_dict())
+    if catalog.variables.values.get("ONDATRA_EXECUTOR"):
+        return placed.at("ONDATRA_EXECUTOR")
+    return placed.at(catalog.origin.file, catalog.origin.line("executor"))
