@@ -137,9 +137,9 @@ class Project:
             chosen, path = catalog.model(model), self._path(catalog, replay=replay)
             if config:
                 reconfigure(chosen, config)
-            # A dry run has its missing database in memory, and so creates no file.
-            options = Options(date=str(date) if date else None, force=True, replay=replay, dry_run=not path.exists())
-            with open_run(catalog, [chosen], options, executor, path, self._lock_timeout, on_event or _ignore) as run:
+            options = Options(date=str(date) if date else None, force=True, replay=replay)
+            wait, tell = self._lock_timeout, on_event or _ignore
+            with open_run(catalog, [chosen], options, executor, path, wait, tell, may_create=False) as run:
                 return preview(run, limit)
 
     def test(

@@ -149,6 +149,7 @@ def test_a_preview_runs_on_the_cluster(project, server, cluster):
     project.write("models/seen.star", f'save.row({{"seen": "on %d" % http.get("{url}").json["processes"]}})')
     wait_until(lambda: not any(worker.hosted for worker in cluster.workers))
     assert "on 1" in project.cli("preview", "seen", env={"ONDATRA_EXECUTOR": cluster.address}).assert_ok().stdout
+    assert not (project.path / "ondatra.duckdb").exists()
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

@@ -35,8 +35,13 @@ def open_run(
     database: Path,
     lock_timeout: float,
     on_event: OnEvent,
+    *,
+    may_create: bool = True,
 ) -> Iterator[Run]:
+    """`executor` is used unless the project asks for a cluster."""
     catalog.require_sound(models)
+    # A missing database that is not to be written is an empty one in memory.
+    writable = not options.dry_run and (may_create or database.exists())
 
     def say(text: str) -> None:
         on_event(Event(type="notice", text=text))
@@ -44,7 +49,7 @@ def open_run(
     with (
         chosen_executor(catalog, models, options, executor, say) as chosen,
         open_database(
-            catalog.parser.instance, catalog.root, database, writable=not options.dry_run, timeout=lock_timeout, say=say
+            catalog.parser.instance, catalog.root, database, writable=writable, timeout=lock_timeout, say=say
         ) as opened,
     ):
         run = Run(catalog, opened, models, options, chosen)
