@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint recordings bench
+.PHONY: demo test lint recordings docs bench
 
 demo: $(VENV)/.installed
 	@echo "Replaying recorded responses. Their numbers are made up, not real weather."
@@ -23,6 +23,9 @@ lint: $(VENV)/.installed-dev
 
 recordings: $(VENV)/.installed-dev
 	PYTHONPATH=tests $(BIN)/python -m support.record_examples
+
+docs: $(VENV)/.installed-dev
+	PYTHONPATH=tests $(BIN)/python -m support.cli_reference
 
 bench: $(VENV)/.installed
 	$(BIN)/python benchmarks/run.py

@@ -58,9 +58,12 @@ def test_passes_with_or_without_the_secret_and_leaves_nothing_behind(copy):
 
 
 def test_sql_sees_the_clock_of_the_recordings(copy):
-    recording = copy.path / "tests/recordings/main.orders.json"
-    recording.write_text(json.dumps(json.loads(recording.read_text()) | {"recorded_at": "2001-02-03T04:05:06Z"}))
-    assert '+ {"orders": 2, "day": "2001-02-03", "at": "2001-02-03T04:05:06' in verdicts(copy, "total")["main.total"].message
+    for recording in copy.path.glob("tests/recordings/*.json"):
+        recording.write_text(json.dumps(json.loads(recording.read_text()) | {"recorded_at": "2001-02-03T04:05:06Z"}))
+    assert (
+        '+ {"orders": 2, "day": "2001-02-03", "at": "2001-02-03T04:05:06'
+        in verdicts(copy, "total")["main.total"].message
+    )
 
 
 def test_a_changed_row_or_type_fails_until_it_is_accepted(copy):

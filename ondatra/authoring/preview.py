@@ -1,7 +1,7 @@
 """A run of one model that is rolled back: the real fetch and the real commit, with nothing kept."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -29,7 +29,7 @@ from ondatra.settings.model import ModelSettings
 from ondatra.sqltext import quote_table
 from ondatra.warehouse.commit import explained, write_tables
 from ondatra.warehouse.load import Load
-from ondatra.warehouse.reading import read
+from ondatra.warehouse.reading import read_on
 from ondatra.warehouse.transaction import Transaction
 from ondatra.warehouse.writing import TableWrite
 
@@ -124,10 +124,7 @@ class _Previewer:
             (write,) = write_tables(sql, self._run.database.state, plain)
             if write.after:
                 limit = "" if self._limit is None else f"LIMIT {self._limit:d}"
-                found += read(
-                    _Uncommitted(sql),  # type: ignore[arg-type]
-                    f"FROM {quote_table(table.name)} {limit}",
-                ).as_dicts()
+                found += read_on(sql._connection, f"FROM {quote_table(table.name)} {limit}").as_dicts()
                 found.total_rows, found.types = write.change.rows, _types(sql, table.name)
 
     def rehearse(self, load: Load) -> None:
@@ -193,11 +190,6 @@ class _Previewer:
             except OndatraError as error:
                 found.problems.append(Problem.of(error.at(self._model.file, error.line)))
         found.problems += [Problem("warning", text, file=self._model.file) for text in write.change.warnings]
-
-
-class _Uncommitted:
-    def __init__(self, sql: Transaction) -> None:
-        self.reading = lambda: nullcontext(*vars(sql).values())
 
 
 def _types(sql: Transaction, table: str) -> dict[str, str]:

@@ -83,11 +83,11 @@ def _replay(run: Run) -> dict[Model, Verdict]:
 
 
 def _stop_the_clock(run: Run) -> None:
-    """Macros of the scratch database stand in for DuckDB's clock, so that SQL sees the day of the recordings."""
-    moments = [it.recorded_at for model in run.models if (it := run.recordings.get(model.name))]
+    """Macros of the scratch database stand in for DuckDB's clock, so that SQL sees the newest recording's."""
+    moment = run.recordings.newest
     with run.database.transaction() as sql:
-        for name, type_ in _CLOCK_FUNCTIONS.items() if moments else ():
-            sql.run(f'CREATE MACRO "{name}"() AS ({literal(max(moments))})::{type_}')
+        for name, type_ in _CLOCK_FUNCTIONS.items() if moment else ():
+            sql.run(f'CREATE MACRO "{name}"() AS ({literal(moment)})::{type_}')
 
 
 def _file(table: str) -> str:
@@ -110,13 +110,20 @@ def _judge(run: Run, table: Table, update: bool) -> Verdict:
     if expected and expected[0] == actual[0] and Counter(expected) == Counter(actual):
         return Verdict(table.name, "ok", rows)
     if update:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("".join(f"{line}\n" for line in actual), encoding="utf-8", newline="\n")
+        _write(path, actual)
         return Verdict(table.name, "updated", rows)
     message = "the table differs from this file (- expected, + got)" if expected else "no expected table yet"
     detail = "\n".join(_differences(expected, actual)) if expected else None
     hint = f"if the result is right, accept it with `ondatrasql test {table.name} --update`"
     return Verdict(table.name, "failed", rows, str(OndatraError(message, hint, file=file, detail=detail)))
+
+
+def _write(path: Path, lines: list[str]) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", newline="\n")
+    except OSError as error:
+        raise OndatraError(f"cannot write {path}: {error.strerror}", f"check the folder {FOLDER}") from None
 
 
 def _as_lines(run: Run, table: Table) -> list[str]:

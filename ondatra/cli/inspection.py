@@ -9,7 +9,7 @@ import click
 
 from ondatra.cli.completion import complete_model
 from ondatra.cli.shared import Invocation, command, say, spell_seconds, write, write_json
-from ondatra.cli.tables import as_cell, write_table
+from ondatra.cli.tables import as_cell, as_json, write_table
 from ondatra.errors import counted
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _model_row(model: ModelInfo) -> list[str]:
 
 
 def _connector_row(connector: Connector) -> list[object]:
-    parameters = (it.name if it.required else f"{it.name}={as_cell(it.default)}" for it in connector.parameters)
+    parameters = (it.name if it.required else f"{it.name}={as_json(it.default)}" for it in connector.parameters)
     return [connector.name, len(connector.used_by), ", ".join(parameters)]
 
 

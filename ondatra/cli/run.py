@@ -38,7 +38,7 @@ def run(invocation: Invocation, selectors: tuple[str, ...], **options: Any) -> i
     from ondatra.project import REPLAY_DATABASE
 
     project = invocation.project()
-    if options["replay"]:
+    if options["replay"] and not options["record"]:
         where = invocation.database or REPLAY_DATABASE
         say(f"Replaying tests/recordings into {where}; no request is sent. To run live, leave out --replay.")
     with Screen(json=invocation.json, debug=invocation.debug) as screen:

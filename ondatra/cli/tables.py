@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 import json
 import re
 import sys
@@ -16,6 +15,8 @@ if TYPE_CHECKING:
     from ondatra.warehouse.reading import Rows
 
 _SHOWN_ON_A_TERMINAL = 1000
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
+_NEEDS_QUOTES = re.compile(r'^$|[",\r\n]')
 _FORMULA = re.compile(r"(?![+-][0-9]+(\.[0-9]+)?$)(\s*[=+\-@]|[\t\r])")
 
 
@@ -54,23 +55,30 @@ def _lay_out(headings: list[str], values: list[Any]) -> list[str]:
 
 
 def as_cell(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return "NULL" if value is None else value
-    return json.dumps(value, ensure_ascii=False)
+    return "NULL" if value is None else value if isinstance(value, str) else as_json(value)
+
+
+def as_json(value: Any) -> str:
+    return _ENCODER.encode(value)
 
 
 def _write_csv(rows: Rows) -> None:
-    guarded = 0
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    for row in (rows.columns, *rows.values):
-        formulas = [isinstance(value, str) and bool(_FORMULA.match(value)) for value in row]
-        guarded += sum(formulas)
-        writer.writerow(
-            "" if value is None else "'" * formula + as_cell(value)
-            for value, formula in zip(row, formulas, strict=True)
-        )
-    if guarded:
+    table = [rows.columns, *rows.values]
+    sys.stdout.writelines(",".join(map(_csv_field, row)) + "\n" for row in table)
+    if guarded := sum(_is_formula(value) for row in table for value in row):
         say(f"{counted(guarded, 'value')} got a leading ' so that no spreadsheet runs it; JSON keeps it as is.")
+
+
+def _csv_field(value: Any) -> str:
+    """Empty text is quoted and NULL is not, which the csv module cannot do before Python 3.12."""
+    if value is None:
+        return ""
+    text = "'" + value if _is_formula(value) else as_cell(value)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+
+
+def _is_formula(value: Any) -> bool:
+    return isinstance(value, str) and _FORMULA.match(value) is not None
 
 
 def _write_markdown(rows: Rows) -> None:

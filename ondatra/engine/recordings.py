@@ -15,6 +15,8 @@ from urllib.parse import quote
 import msgspec
 
 from ondatra.catalog.files import read_text
+from ondatra.catalog.graph import ancestors
+from ondatra.catalog.model import Model
 from ondatra.catalog.variables import map_text
 from ondatra.errors import OndatraError, ProjectError, shorten
 from ondatra.extract.messages import Exchange, Mode, Response
@@ -76,10 +78,16 @@ class Recordings:
     def get(self, model: str) -> Recording | None:
         return self._stored.get(model)
 
-    def clock(self, model: str) -> datetime | None:
-        """In a replay: the model's own recording's, or else that of the newest."""
-        own = self.get(model)
-        return own.recorded_at if own else max((it.recorded_at for it in self._stored.values()), default=None)
+    @property
+    def newest(self) -> datetime | None:
+        return max((it.recorded_at for it in self._stored.values()), default=None)
+
+    def clock(self, model: Model) -> datetime | None:
+        """In a replay: when it was recorded, or else what it reads was. Recording another model moves neither."""
+        if not self._stored:
+            return None
+        sources = [model] if self.get(model.name) else ancestors(model)
+        return max((it.recorded_at for source in sources if (it := self.get(source.name))), default=self.newest)
 
     def replay(self, model: str, exchange: Exchange) -> Response:
         key = self._key(exchange.method, exchange.url, exchange.body.decode(errors="replace"))

@@ -51,7 +51,7 @@ class Run:
         self._was_stored = set(database.state.is_view)
 
     def clock(self, model: Model) -> datetime:
-        return self.recordings.clock(model.name) or self.started
+        return self.recordings.clock(model) or self.started
 
     def is_backfill(self, model: Model) -> bool:
         return self.options.full_refresh or not any(fold(table.name) in self._was_stored for table in model.tables)

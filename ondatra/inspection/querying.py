@@ -10,8 +10,6 @@ from ondatra.settings.project import Limits
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.reading import Rows, read, require_tables_only
 
-_DATA_FILES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".gz", ".zst", ".xlsx")
-
 
 class Query:
     """Refused when it is made unless it is one SELECT, so that a mistake never waits for the database."""
@@ -32,8 +30,8 @@ class Query:
 
 
 def is_file(table: str) -> bool:
-    """DuckDB reads `FROM 'cities.csv'` as a file."""
-    return "/" in table or table.endswith(_DATA_FILES)
+    """DuckDB reads `FROM 'cities.csv'` as a file, and the parser keeps such a name in its quotes."""
+    return table.startswith("'")
 
 
 def no_database(path: Path, replayed: Path) -> OndatraError:
