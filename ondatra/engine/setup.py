@@ -45,10 +45,13 @@ def make_setup(catalog: Catalog, models: list[Model], mode: Mode) -> Setup:
 
 def _credential_variables(catalog: Catalog, written: Connection) -> Iterator[str]:
     """Those that scripts may not read. Outside `auth`, listing one under `env` says that it is no credential."""
-    yield from referenced(written.auth)
-    with_password = [name for name in referenced(written.base_url) if "@" in catalog.variables.values.get(name, "")]
-    likely = {*referenced([written.headers, written.params]), *with_password}
-    yield from likely - set(catalog.settings.env)
+    variables = catalog.variables
+    yield from variables.behind(written.auth)
+    has_password = "@" in written.base_url + "".join(
+        variables.values.get(it, "") for it in referenced(written.base_url)
+    )
+    likely = variables.behind([written.headers, written.params, written.base_url if has_password else ""])
+    yield from set(likely) - set(catalog.settings.env)
 
 
 def _resolve(catalog: Catalog, name: str, mode: Mode) -> Connection | OndatraError:

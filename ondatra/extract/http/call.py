@@ -12,6 +12,8 @@ from ondatra.settings.reading import as_typed
 
 # Not TRACE, whose reply is the request itself, credentials and all.
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+# Starts a path that a server has linked to on the connection's origin, but outside its base.
+FROM_ROOT = "root:"
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 
 
@@ -93,14 +95,18 @@ def origin(url: httpx.URL) -> tuple[str, str, int | None]:
 
 
 def below(base_url: str, path: str) -> str:
-    """A connection's path as a URL. It cannot name another origin, or climb out of the base."""
-    if path.lower().startswith(("http://", "https://")) and origin(parse_url(path)) == origin(parse_url(base_url)):
-        return path
-    route, mark, query = path.partition("?")
+    """A connection's path as a URL. It cannot name another origin, or climb with `..`."""
+    base, _, base_query = base_url.partition("?")
+    route, _, query = path.partition("?")
+    if route.startswith(f"{FROM_ROOT}/"):
+        base, route = str(parse_url(base).copy_with(path="/")), route.removeprefix(FROM_ROOT)
+    elif route.lower().startswith(("http://", "https://")) and origin(parse_url(route)) == origin(parse_url(base)):
+        # As a server's next link is; the base still gives the user and password, if it has any.
+        base, route = str(parse_url(base).copy_with(path="/")), "/" + "".join(route.split("/", 3)[3:])
     # Some servers take a backslash for a slash, and drop what follows a `;` in a segment.
     if route.startswith("//") or "://" in route or ".." in re.split(r"[/\\;#]", unquote(route)):
         hint = "give a path below its `base_url`; for another address, use no connection"
         raise OndatraError(f"`{shorten(path)}` leads away from the connection", hint)
-    base, base_mark, base_query = base_url.partition("?")
-    joined = f"{base.rstrip('/')}/{route.lstrip('/')}" if route else base
-    return joined + (mark or base_mark) + "&".join(filter(None, (base_query, query)))
+    given = query.split("&")
+    query = "&".join(filter(None, [*(pair for pair in base_query.split("&") if pair not in given), query]))
+    return (f"{base.rstrip('/')}/{route.lstrip('/')}" if route else base) + (query and f"?{query}")
