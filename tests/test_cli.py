@@ -118,8 +118,14 @@ def test_an_error_is_a_json_line_too(tmp_path, project):
 def test_sql_as_json_is_exact(chain):
     assert json.loads(chain.cli("sql", "FROM raw.a", "--format", "json").stdout) == [
         {
-            **{"big": 2**64 + 1, "fraction": 0.1, "text": 'a,"b"|\nö', "formula": "=1+1"},
-            **{"nothing": None, "day": "2026-01-15", "list": [1, 2], "empty": ""},
+            "big": 2**64 + 1,
+            "fraction": 0.1,
+            "text": 'a,"b"|\nö',
+            "formula": "=1+1",
+            "nothing": None,
+            "day": "2026-01-15",
+            "list": [1, 2],
+            "empty": "",
         }
     ]
 
