@@ -38,6 +38,9 @@ class Database:
         # Held from BEGIN until `state` has caught up with the commit.
         self.writing = threading.RLock()
         self._is_stopped = False
+        self._capping = threading.Lock()
+        self._is_capped = False
+        self._usual_memory = ""
         self._stored_macros: set[str] = set()
         self.state = State(Transaction(self._writer), writable=writable)
 
@@ -65,8 +68,24 @@ class Database:
     def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection of its own that sees only what is committed, and cannot write."""
         with self.connect() as connection, self._stoppable(connection):
+            self._lift_memory_cap()
             connection.execute("BEGIN TRANSACTION READ ONLY")
             yield connection
+
+    @contextmanager
+    def memory_capped(self, megabytes: int) -> Iterator[None]:
+        """For the writer. DuckDB's limit binds every connection, so none holds while someone reads."""
+        with self._capping, self._instance.cursor() as connection, suppress(duckdb.OutOfMemoryException):
+            if not self._usual_memory:
+                # Read once, since DuckDB rounds it down each time it spells it.
+                self._usual_memory = Transaction(connection).rows("SELECT current_setting('memory_limit')")[0][0]
+            if self._busy <= {self._writer}:
+                connection.execute(f"SET memory_limit = '{megabytes}MB'")
+                self._is_capped = True
+        try:
+            yield
+        finally:
+            self._lift_memory_cap()
 
     def store_macros(self, macros: Iterable[Macro]) -> None:
         """Not all at the start, since DuckDB refuses a macro whose tables do not exist yet."""
@@ -128,7 +147,15 @@ class Database:
         except duckdb.Error as error:
             # The rows are in the .wal file, and only merging it failed. `_detach` will say so.
             if "COMMIT succeeded and is durable" not in str(error):
-                raise
+                # With one writer there are no conflicts: whatever DuckDB calls it, the disk is the cause.
+                raise duckdb.IOException(str(error).removeprefix("TransactionContext Error: ")) from None
+
+    def _lift_memory_cap(self) -> None:
+        with self._capping:
+            if self._is_capped:
+                self._is_capped = False
+                with suppress(duckdb.FatalException), self._instance.cursor() as connection:
+                    connection.execute(f"SET memory_limit = {literal(self._usual_memory)}")
 
 
 @contextmanager
