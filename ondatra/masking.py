@@ -15,11 +15,11 @@ MASK = "***"
 # Anything shorter turns up inside ordinary words and numbers.
 DISTINCTIVE = 8
 _SHORTEST_FRAGMENT = 3
-_NEAR_CUT = re.compile(f"[^{CUT}]{{0,16}}{CUT}[^{CUT}]{{0,16}}")
+_NEAR_CUT = re.compile(f"[^{CUT}]{{0,64}}{CUT}[^{CUT}]{{0,64}}")
 _NEVER_ESCAPED = re.compile("[A-Za-z0-9]+")
 _ENTITIES = {"&": "amp", "<": "lt", ">": "gt", '"': "quot", "'": "apos"}
 # What a cut leaves of an escape that it runs through.
-_TORN_ESCAPE = rf"[%\\&][%#\w]{{0,8}}(?={CUT})|(?<={CUT})[%#;\w]{{1,8}}?"
+_TORN_ESCAPE = rf"[%\\&][%#\\\w]{{0,12}}(?={CUT})|(?<={CUT})[%#;\\\w]{{1,12}}?"
 
 
 class Secrets:

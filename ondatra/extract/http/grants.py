@@ -43,9 +43,7 @@ def request_grant(connection: Connection, auth: Auth, refresh: str, setup: Setup
     hint = "check `token_url`, `client_id`, `client_secret` and `scope`"
     hint += ", or get a new `refresh_token`" if refresh else ""
     if not responses.is_ok(response):
-        error = responses.status_error(response)
-        error.hint = hint
-        raise error
+        raise responses.status_error(response, cure=hint)
     grant = _grant(response)
     if not grant.access_token:
         # The body is not shown: it may hold a token in a form that we do not know.

@@ -45,8 +45,8 @@ def server_words(response: Response) -> str | None:
     return f"the server said: {shorten(words, 500)}" if words else None
 
 
-def status_error(response: Response, if_normal: str = "") -> OndatraError:
-    cure = "run again later" if response.status >= 500 else _CURES.get(response.status, "check the request")
+def status_error(response: Response, if_normal: str = "", *, cure: str = "") -> OndatraError:
+    cure = cure or _CURES.get(response.status, "run again later" if response.status >= 500 else "check the request")
     kind = UnavailableError if is_transient(response.status) else OndatraError
     hint = f"{cure}; if {response.status} is normal here, {if_normal}" if if_normal else cure
     return kind(f"{describe(response)} answered {response.status}", hint, detail=server_words(response))

@@ -11,7 +11,7 @@ from ondatra import __version__
 from ondatra.errors import OndatraError
 from ondatra.extract.http import auth, wire
 from ondatra.extract.http.call import Call, header_value, origin, parse_url, with_params
-from ondatra.extract.http.responses import absolute
+from ondatra.extract.http.responses import absolute, status_error
 from ondatra.extract.messages import AccessToken, Channel, Permit, Release, Response, Secret, Setup, WhichAreSecret
 from ondatra.masking import basic_token, secrets_in_header
 from ondatra.settings.project import Connection
@@ -22,6 +22,7 @@ _REDIRECTS = (301, 302, 303, 307, 308)
 _DEFAULT_HEADERS = {"accept": "*/*", "accept-encoding": "gzip, deflate", "user-agent": f"ondatrasql/{__version__}"}
 # Any other header may be a credential.
 _HARMLESS_HEADERS = ("accept", "accept-language", "user-agent")
+_SENT_ELSEWHERE = "the server led to another origin, which got no credentials: if you trust it, make it the `base_url`"
 
 # From the headers of a 429 to the seconds that it holds everyone back from its host.
 Pause = Callable[[Mapping[str, str]], float]
@@ -69,6 +70,8 @@ class Route:
             visit = self._visit_home if self._is_home(url) else self._visit_stranger
             reply = visit(method, url, headers, body, pause)
             response = Response(method, str(url), reply.status_code, dict(reply.headers.items()), reply.content)
+            if response.status == 401 and self._auth and not self._is_home(url) and not self.call.expects(401):
+                raise status_error(response, cure=_SENT_ELSEWHERE)
             if response.status not in _REDIRECTS or "location" not in response.headers:
                 return response
             # RFC 9110, 15.4.
@@ -85,8 +88,8 @@ class Route:
             return
         names = (url.host, url.netloc.decode())
         if not any(fnmatchcase(name, host.lower()) for host in allowed for name in names):
-            hint = f"add {url.host} to `allow_hosts` in ondatra.yaml, if you trust it"
-            raise OndatraError(f"host {url.host} is not in `allow_hosts`", hint)
+            hint = f"add {names[-1]} to `allow_hosts` in ondatra.yaml, if you trust it"
+            raise OndatraError(f"host {names[-1]} is not in `allow_hosts`", hint)
 
     def _is_home(self, url: httpx.URL) -> bool:
         """The same origin, or its move from HTTP to HTTPS."""
