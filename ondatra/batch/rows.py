@@ -41,11 +41,9 @@ class Batch:
         """Take in the rows up to byte `size` that are new, while more may still be coming."""
         for block in self._blocks(self._observed_bytes, size):
             try:
-                if not (self._sieve and self._sieve.passes(block)):
-                    self._walk(block)
+                self.rows += (self._sieve and self._sieve.count(block)) or self._walk(block)
             except RecursionError:
                 raise too_deep(self._limits) from None
-            self.rows += block.count(b"\n")
             self._observed_bytes += len(block)
             self.longest_block = max(self.longest_block, len(block))
 
@@ -87,7 +85,7 @@ class Batch:
                 block = file.read(min(_BLOCK_BYTES, end - position))
                 yield block if block.endswith(b"\n") else block + file.readline()
 
-    def _walk(self, block: bytes) -> None:
+    def _walk(self, block: bytes) -> int:
         try:
             rows = _ROWS.decode_lines(block)
         except msgspec.DecodeError:
@@ -96,6 +94,7 @@ class Batch:
         # A sieve pays only once fields have stopped appearing.
         fields, self._fields = self._fields, self.shape.count_fields()
         self._sieve = Sieve(self.shape) if fields == self._fields else None
+        return len(rows)
 
     def _unreadable_row(self, block: bytes) -> OndatraError:
         for number, line in enumerate(block.split(b"\n"), self.rows + 1):

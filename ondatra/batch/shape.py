@@ -5,11 +5,15 @@ Rows are taken a column at a time, so that the loops over values run inside Pyth
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date, datetime
 from enum import Flag, auto
 from itertools import chain
 from types import NoneType
 from typing import Any
+
+import msgspec
 
 from ondatra.batch import times
 from ondatra.errors import LimitError
@@ -38,6 +42,14 @@ class Seen(Flag):
 STRINGS = Seen.DATE | Seen.LOCAL_TIME | Seen.INSTANT | Seen.TEXT
 INTEGER_BOUNDS = {Seen.INTEGER: 2**53, Seen.LONG: 2**63, Seen.HUGE: 2**127}
 TIME_PATTERNS = {Seen.DATE: times.DATE, Seen.LOCAL_TIME: times.LOCAL_TIME, Seen.INSTANT: times.INSTANT}
+# A spelling with its digits as zeros, and the type under which msgspec checks calendar and clock.
+_TIME_OUTLINE = rb'"0000-00-00[T ]00:00:00(\.0{1,6})?'
+_USUAL_SPELLINGS: dict[Seen, tuple[bytes, Any]] = {
+    Seen.DATE: (b'"0000-00-00"', list[date]),
+    Seen.LOCAL_TIME: (_TIME_OUTLINE + b'"', list[datetime]),
+    Seen.INSTANT: (_TIME_OUTLINE + b'(Z|[+-]00:?00)"', list[datetime]),
+}
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 _MOST_STRUCT_FIELDS = 250
 _DATA_KEY = re.compile(r"[0-9]+$|[0-9]{4}-[0-9]{2}|[0-9a-f]{8}-[0-9a-f]{4}-")
@@ -124,11 +136,19 @@ def _integer_width(magnitude: int) -> Seen:
     return next((width for width, bound in INTEGER_BOUNDS.items() if magnitude < bound), Seen.GIANT)
 
 
-def _text_form(texts: Iterable[str]) -> Seen:
-    first = next(iter(texts))
-    if first[4:5] == "-":
-        for form, pattern in TIME_PATTERNS.items():
-            matches = re.compile(pattern).fullmatch
-            if matches(first):
-                return form if all(map(matches, set(texts))) else Seen.TEXT
-    return Seen.TEXT
+def _text_form(texts: Sequence[str]) -> Seen:
+    forms = TIME_PATTERNS if texts[0][4:5] == "-" else ()
+    form = next((form for form in forms if re.fullmatch(TIME_PATTERNS[form], texts[0])), None)
+    return form if form and all_have_form(texts, form) else Seen.TEXT
+
+
+def all_have_form(texts: Sequence[str], form: Seen) -> bool:
+    """The pattern alone decides. For the usual spellings, a far quicker proof of it comes first."""
+    listed = msgspec.json.encode(texts)
+    outlines = set(listed[1:-1].translate(_DIGITS_AS_ZEROS).split(b","))
+    outline, calendar_type = _USUAL_SPELLINGS[form]
+    if all(re.fullmatch(outline, each) for each in outlines):
+        with suppress(msgspec.ValidationError):
+            msgspec.json.decode(listed, type=calendar_type)
+            return True
+    return all(map(re.compile(TIME_PATTERNS[form]).fullmatch, set(texts)))

@@ -52,6 +52,8 @@ class Permits:
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._timer_due = float("inf")
+        # Told a host whose permits are waited for, so that those that workers keep come back.
+        self.on_demand: Callable[[str], None] = lambda host: None
 
     def request(self, permit: Permit, ticket: Ticket) -> None:
         with self._lock:
@@ -66,7 +68,16 @@ class Permits:
                 gate.paused_until = max(gate.paused_until, now + release.pause)
                 if gate.period:
                     gate.counted_until.append(now + gate.period)
+        if release.pause:
+            self.on_demand(release.host)
         self._admit()
+
+    def may_lend(self, permit: Permit) -> bool:
+        """Whether a worker may use a permit again without asking: nothing counts, holds back or awaits it."""
+        with self._lock:
+            gates = self._gates_of(permit.host, permit.connection)
+            is_free = not any(gate.period or gate.paused_until > time.monotonic() for gate in gates)
+            return is_free and all(host != permit.host for host, _ in self._queues)
 
     def _admit(self) -> None:
         decided: list[tuple[Ticket, bool]] = []
@@ -93,6 +104,9 @@ class Permits:
                     self._queues[key] = self._queues.pop(key)
                 if not queue:
                     del self._queues[key]
+            wanted = {host for host, _ in self._queues}
+        for host in wanted:
+            self.on_demand(host)
         for ticket, is_granted in decided:
             ticket.grant(is_granted)
         for ticket, delay in delayed:

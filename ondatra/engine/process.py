@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ondatra.engine.pool import Overseer
     from ondatra.extract.messages import Setup
 
-_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from ondatra.extract.worker import main; main()"
+_BOOT = "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; from ondatra.extract.worker import main; main()"
 _PIPE_BYTES = 2**20
 _WATCH_SECONDS = 0.05
 _FIRST_LOOK_SECONDS = 0.2

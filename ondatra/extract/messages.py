@@ -10,6 +10,8 @@ from ondatra.settings.project import Connection, Limits
 from ondatra.settings.rest import Rest
 
 Mode = Literal["live", "record", "replay"]
+# The task id of a message that is about the worker as a whole.
+NO_TASK = -1
 
 
 class Setup(Struct, kw_only=True):
@@ -67,6 +69,16 @@ class Cancel(Struct):
 class Answer(Struct):
     question: int
     value: Any
+
+
+class Lend(Struct):
+    """The worker may keep permits like this one between requests, until they are recalled."""
+
+    permit: "Permit"
+
+
+class Recall(Struct):
+    host: str
 
 
 # What a task tells.

@@ -1,5 +1,6 @@
 """Records -> JSON lines for the coordinator. Values are passed on as the bytes they came as."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from ondatra.extract.messages import Channel, Rows
 
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _VALUES = msgspec.json.Decoder(list[Raw])
+_LINE_OF_NO_OBJECT = re.compile(rb"\n[^{]")
 _ENCODER = msgspec.json.Encoder()
 
 
@@ -35,14 +37,11 @@ def as_lines(records: Sequence[Raw]) -> bytes:
     """A record that is not an object becomes the column `value`."""
     if not records:
         return b""
-    lines = b"\n".join([*records, b""])
-    if lines.count(b"\n") > len(records):
-        # JSON has raw line ends only between values, and never a raw NUL.
-        lines = b"\0".join([*records, b""]).translate(bytes.maketrans(b"\n\r\0", b"  \n"))
-    if lines.startswith(b"{") + lines.count(b"\n{") < len(records):
-        rows = lines.split(b"\n")[:-1]
-        lines = b"".join(row + b"\n" if row.startswith(b"{") else b'{"value":%b}\n' % row for row in rows)
-    return lines
+    # JSON has raw line ends only between values, and never a raw NUL.
+    lines = b"\0".join([*records, b""]).replace(b"\n", b" ").replace(b"\0", b"\n")
+    if lines.startswith(b"{") and not _LINE_OF_NO_OBJECT.search(lines):
+        return lines
+    return b"".join(row + b"\n" if row.startswith(b"{") else b'{"value":%b}\n' % row for row in lines.split(b"\n")[:-1])
 
 
 def zip_columns(columns: dict[str, Raw]) -> tuple[bytes, int]:

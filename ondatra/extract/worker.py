@@ -4,6 +4,7 @@ It gets `Setup`, then `(task id, message)`; it sends `(task id, question id or N
 """
 
 import faulthandler
+import gc
 import os
 import pickle
 import sys
@@ -16,8 +17,9 @@ from typing import Any
 from msgspec import Struct
 
 from ondatra.errors import InternalError, OndatraError, StoppedError
-from ondatra.extract.messages import Answer, Finished, Setup, Task
-from ondatra.extract.sources import extract
+from ondatra.extract.leases import Leases
+from ondatra.extract.messages import NO_TASK, Answer, Finished, Lend, Permit, Recall, Release, Setup, Task
+from ondatra.extract.sources import extract, warm_up
 
 _HEARTBEAT_SECONDS = 0.25
 _THREAD_STACK_BYTES = 16 * 2**20
@@ -30,9 +32,12 @@ class _TaskChannel:
         self.cancelled = threading.Event()
 
     def tell(self, message: Struct) -> None:
-        self._worker.send(self._task_id, None, message)
+        if not (isinstance(message, Release) and self._worker.leases.keep(message)):
+            self._worker.send(self._task_id, None, message)
 
     def ask(self, question: Struct) -> Any:
+        if isinstance(question, Permit) and not self.is_cancelled() and self._worker.leases.take(question):
+            return None
         answer = self._worker.ask(self._task_id, question)
         if isinstance(answer, OndatraError):
             raise answer
@@ -52,6 +57,7 @@ class _Worker:
         self._channels: dict[int, _TaskChannel] = {}
         self._sending = threading.Lock()
         self._questions = count()
+        self.leases = Leases()
         self._unanswered: dict[int, SimpleQueue[Any]] = {}
 
     def serve(self) -> None:
@@ -63,6 +69,11 @@ class _Worker:
                 threading.Thread(target=self._run, args=(task_id, message), daemon=True).start()
             elif isinstance(message, Answer):
                 self._unanswered.pop(message.question).put(message.value)
+            elif isinstance(message, Lend):
+                self.leases.lend(message.permit)
+            elif isinstance(message, Recall):
+                # Not from this thread, which must never wait for the coordinator to read.
+                threading.Thread(target=self._release, args=(self.leases.recall(message.host),), daemon=True).start()
             elif channel := self._channels.get(task_id):
                 channel.cancelled.set()
 
@@ -76,6 +87,10 @@ class _Worker:
         with self._sending:
             pickle.dump((task_id, question, message), sys.stdout.buffer, pickle.HIGHEST_PROTOCOL)
             sys.stdout.buffer.flush()
+
+    def _release(self, permits: list[Release]) -> None:
+        for release in permits:
+            self.send(NO_TASK, None, release)
 
     def _run(self, task_id: int, task: Task) -> None:
         channel = self._channels[task_id]
@@ -101,6 +116,11 @@ class _Worker:
 
 def main() -> None:
     threading.stack_size(_THREAD_STACK_BYTES)
+    warm_up()
+    # Pages make many objects and next to no cycles.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    gc.enable()
     try:
         _Worker().serve()
     except (EOFError, pickle.UnpicklingError):

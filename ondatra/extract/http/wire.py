@@ -5,8 +5,9 @@ import tempfile
 import threading
 import time
 from collections import defaultdict
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -19,32 +20,56 @@ from ondatra.settings.project import Limits
 Certificates = tuple[str | None, str | None, str | None]
 
 _CONNECT_SECONDS = 10
-# One socket to a transport, since httpcore's pool looks at every idle socket for each request.
-_idle: dict[object, list[httpx.HTTPTransport]] = defaultdict(list)
+# Four times httpcore's own, and still small enough that a thousandfold expansion of one read is harmless.
+_READ_BYTES = 2**18
 _loading_certificates = threading.Lock()
+
+
+class _Line:
+    """A transport with one socket, since httpcore's pool looks at every idle socket for each request."""
+
+    def __init__(self, url: httpx.URL, certificates: Certificates) -> None:
+        self.transport = _transport(url, certificates)
+        self.deadline = 0.0
+
+    def trace(self, event: str, details: dict[str, Any]) -> None:
+        """httpx times each read alone, so a server that drips its reply would never time out."""
+        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
+            stream = details["return_value"]
+            stream.read = partial(self._read, stream.read)
+
+    def _read(self, read: Any, max_bytes: int, timeout: float | None = None) -> Any:
+        left = self.deadline - time.monotonic()
+        if left <= 0:
+            raise httpx.ReadTimeout("the reply was still coming")
+        return read(_READ_BYTES, left)
+
+
+_idle: dict[object, list[_Line]] = defaultdict(list)
 
 
 def transmit(request: httpx.Request, certificates: Certificates, timeout: float, limits: Limits) -> httpx.Response:
     """The response, with its whole body read."""
-    deadline = time.monotonic() + timeout
-    request.extensions["timeout"] = {"connect": min(timeout, _CONNECT_SECONDS), "read": timeout, "write": timeout}
     idle = _idle[origin(request.url), certificates]
     try:
-        transport = idle.pop()
+        line = idle.pop()
     except IndexError:
-        transport = _connect(request.url, certificates)
+        line = _Line(request.url, certificates)
+    line.deadline = time.monotonic() + timeout
+    request.extensions["timeout"] = {"connect": min(timeout, _CONNECT_SECONDS), "read": timeout, "write": timeout}
+    request.extensions["trace"] = line.trace
     try:
-        response = transport.handle_request(request)
+        response = line.transport.handle_request(request)
         response.request = request
-        response._content = _read_body(response, deadline, limits)
+        response._content = _read_body(response, limits)
     except BaseException:
-        transport.close()
+        line.transport.close()
         raise
-    idle.append(transport)
+    idle.append(line)
     return response
 
 
-def _read_body(response: httpx.Response, deadline: float, limits: Limits) -> bytes:
+def _read_body(response: httpx.Response, limits: Limits) -> bytes:
     most = units.size(limits.response_size, "response_size")
     chunks, size = [], 0
     for chunk in response.iter_bytes():
@@ -53,8 +78,6 @@ def _read_body(response: httpx.Response, deadline: float, limits: Limits) -> byt
         if size > most:
             what = f"the reply from {response.request.url.host}"
             raise LimitError.passed(what, "response_size", limits.response_size, "ask for smaller pages")
-        if time.monotonic() > deadline:
-            raise httpx.ReadTimeout("the body was still coming")
     return b"".join(chunks)
 
 
@@ -66,7 +89,7 @@ def proxy_for(url: httpx.URL) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _connect(url: httpx.URL, certificates: Certificates) -> httpx.HTTPTransport:
+def _transport(url: httpx.URL, certificates: Certificates) -> httpx.HTTPTransport:
     try:
         with _loading_certificates:
             context = _tls_context(*certificates) if url.scheme == "https" else _unused_context()

@@ -11,7 +11,7 @@ from ondatra.batch.shape import too_deep
 from ondatra.errors import LimitError, OndatraError, StoppedError, shorten, suggest
 from ondatra.extract.http.session import Session
 from ondatra.extract.messages import Note, Query, Secret, Task
-from ondatra.extract.script.packing import pack
+from ondatra.extract.script.packing import pack, saved_rows
 from ondatra.extract.script.requests import Requests
 from ondatra.extract.sink import Sink, zip_columns
 from ondatra.masking import DISTINCTIVE
@@ -59,8 +59,8 @@ class Host:
             self.raised = LimitError.passed("computing without I/O", "script_seconds", f"{limit:g}s", cure)
         return self.raised is not None
 
-    def save_lines(self, output: str, lines: str, count: int) -> None:
-        self._save(output, lines.encode() + b"\n", count)
+    def save_rows(self, output: str, runs: str, arrays: str) -> None:
+        self._save(output, *saved_rows(runs, arrays))
 
     def save_columns(self, output: str, columns: str) -> None:
         self._save(output, *zip_columns(msgspec.json.decode(columns, type=dict[str, msgspec.Raw])))

@@ -1,52 +1,105 @@
-"""Python values -> JSON text from which `unpack` in the prelude rebuilds them exactly.
+"""Values as they cross between Python and the interpreter: JSON arrays, with keys set apart.
 
-The interpreter's own decoder sorts keys and rounds wide integers, so it is given only arrays:
-one level of the value at a time, deepest first, with containers standing in as their keys' number.
+The interpreter's own decoder sorts keys and rounds wide integers, and both its decoder and its
+encoder are twice as fast on arrays as on objects. `unpack` and `save` in the prelude are the other end.
 """
 
-from itertools import accumulate, chain
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, chain, islice, starmap
 from typing import Any
 
 import msgspec
 
 from ondatra.batch.shape import too_deep
+from ondatra.batch.sieve import is_nameable
 from ondatra.settings.project import Limits
+from ondatra.settings.reading import as_typed
 
 # A reply's own envelope does not count towards the depth of its rows.
 _ENVELOPE_LEVELS = 5
+_DICTS_WORTH_COLUMNS = 8
+_ROWS_WORTH_A_STRUCT = 200
+# Rare in text, and needs no escape in JSON.
+_SEPARATOR = "`"
+_ARRAYS = msgspec.json.Decoder(list[list[msgspec.Raw]])
+_ENCODER = msgspec.json.Encoder()
 
 
 def pack(value: Any, limits: Limits) -> str:
-    levels: list[list[Any]] = []
-    values = [value]
-    while values:
-        if len(levels) > limits.nesting + _ENVELOPE_LEVELS:
-            raise too_deep(limits)
-        level, values = _level(values)
-        levels.append(level)
-    return msgspec.json.encode(levels[::-1]).decode()
+    try:
+        return _ENCODER.encode(_column([value], limits.nesting + _ENVELOPE_LEVELS)).decode()
+    except RecursionError:
+        raise too_deep(limits) from None
 
 
-def _level(values: list[Any]) -> tuple[list[Any], list[Any]]:
-    """A level as `unpack` takes it, and the values of the level below."""
+def _column(values: Sequence[Any], levels_left: int) -> list[Any]:
+    """Many values at once, as the name of a form and what `_unpack_column` needs for that form."""
     kinds = set(map(type, values))
-    places = [at for at, value in enumerate(values) if type(value) in (dict, list)] if kinds & {dict, list} else []
-    containers = [values[at] for at in places]
-    key_sets: dict[tuple[str, ...] | None, int] = {}
-    for at, container in zip(places, containers, strict=True):
-        values[at] = key_sets.setdefault(tuple(container) if type(container) is dict else None, len(key_sets))
-    wide = _spell_wide_integers(values) if int in kinds else []
-    below = list(chain.from_iterable(each.values() if type(each) is dict else each for each in containers))
-    return [values, places, list(accumulate(map(len, containers))), list(key_sets), wide], below
+    if kinds == {str} and (joined := _SEPARATOR.join(values)).count(_SEPARATOR) < len(values):
+        return ["joined", joined]
+    if kinds.isdisjoint((dict, list)) and (int not in kinds or not _has_wide_integer(values)):
+        return ["plain", values]
+    if kinds == {int}:
+        return ["digits", list(map(str, values))]
+    if len(kinds) > 1:
+        groups: dict[type | None, list[int]] = defaultdict(list)
+        for at, value in enumerate(values):
+            groups[type(value) if type(value) in (dict, list) or kinds.isdisjoint((dict, list)) else None].append(at)
+        return [
+            "mixed",
+            len(values),
+            [(ats, _column([values[at] for at in ats], levels_left)) for ats in groups.values()],
+        ]
+    if not levels_left:
+        raise RecursionError
+    if kinds == {list}:
+        ends = list(accumulate(map(len, values)))
+        return ["lists", ends, _column(list(chain.from_iterable(values)), levels_left - 1)]
+    keys = list(chain.from_iterable(values))
+    # No dict has a key twice, so only dicts with equal keys give this sequence.
+    if len(values) >= _DICTS_WORTH_COLUMNS and keys == [*values[0]] * len(values):
+        columns = [_column(column, levels_left - 1) for column in zip(*map(dict.values, values), strict=True)]
+        return ["table", len(values), list(values[0]), columns]
+    fields = _column(list(chain.from_iterable(map(dict.values, values))), levels_left - 1)
+    return ["dicts", list(accumulate(map(len, values))), _column(keys, 0), fields]
 
 
-def _spell_wide_integers(values: list[Any]) -> list[int]:
+def _has_wide_integer(values: Sequence[Any]) -> bool:
     try:
         # MessagePack holds exactly the integers that the interpreter's decoder does.
         msgspec.msgpack.encode(values)
     except OverflowError:
-        wide = [at for at, value in enumerate(values) if type(value) is int and abs(value) >= 2**63]
-        for at in wide:
-            values[at] = str(values[at])
-        return wide
-    return []
+        return True
+    return False
+
+
+def saved_rows(runs: str, arrays: str) -> tuple[bytes, int]:
+    """JSON lines and their number, from rows' values and, for each run of rows with equal keys, its start."""
+    values = _ARRAYS.decode(arrays)
+    return _ENCODER.encode_lines(_with_keys(msgspec.json.decode(runs), values)), len(values)
+
+
+def _with_keys(runs: list[tuple[int, list[Any]]], values: list[list[msgspec.Raw]]) -> Iterator[Any]:
+    rows = iter(values)
+    ends = [start for start, _ in runs[1:]] + [len(values)]
+    for (start, given), end in zip(runs, ends, strict=True):
+        keys = tuple(given) if set(map(type, given)) <= {str} else _as_names(given)
+        if end - start >= _ROWS_WORTH_A_STRUCT and all(map(is_nameable, keys)):
+            yield from starmap(_struct(keys), islice(rows, end - start))
+        else:
+            yield from (dict(zip(keys, row, strict=True)) for row in islice(rows, end - start))
+
+
+def _as_names(keys: list[Any]) -> tuple[str, ...]:
+    names = tuple(map(as_typed, keys))
+    if len(set(names)) < len(names) or any(key is None or isinstance(key, list | dict) for key in keys):
+        raise ValueError(f"the keys of a row must be distinct as text, not {keys}")
+    return names
+
+
+@lru_cache(maxsize=64)
+def _struct(keys: tuple[str, ...]) -> Callable[..., Any]:
+    names = {f"field{index}": key for index, key in enumerate(keys)}
+    return msgspec.defstruct("Row", list(names), rename=names, gc=False)

@@ -4,17 +4,30 @@
 _ROWS_IN_A_CHUNK = 2000
 
 def unpack(text):
-    below = []
-    for values, places, ends, key_sets, wide in json.decode(text):
-        for at in wide:
-            values[at] = int(values[at])
-        start = 0
-        for at, end in zip(places, ends):
-            keys = key_sets[values[at]]
-            values[at] = below[start:end] if keys == None else dict(zip(keys, below[start:end]))
-            start = end
-        below = values
-    return below[0]
+    return _unpack_column(*json.decode(text))[0]
+
+def _unpack_column(form, first, second = None, third = None):
+    """A list of values, from one of the forms in packing.py."""
+    if form == "joined":
+        return first.split("`")
+    if form == "plain":
+        return first
+    if form == "digits":
+        return [int(digits) for digits in first]
+    if form == "table":
+        columns = zip(second, [_unpack_column(*column) for column in third])
+        return [{key: column[row] for key, column in columns} for row in range(first)]
+    if form == "mixed":
+        values = [None] * first
+        for places, column in second:
+            for at, value in zip(places, _unpack_column(*column)):
+                values[at] = value
+        return values
+    items, spans = _unpack_column(*second), zip([0] + first, first)
+    if form == "lists":
+        return [items[start:end] for start, end in spans]
+    fields = _unpack_column(*third)
+    return [{items[at]: fields[at] for at in range(start, end)} for start, end in spans]
 
 def _require_finite(value, place):
     if type(value) == "float" and value - value != 0:
@@ -28,15 +41,22 @@ def _require_finite(value, place):
         for item in value:
             _require_finite(item, place)
 
+def _require_true_nulls(encoded, value):
+    """NaN and infinity are encoded as null. `encoded` is `value`, or only its values."""
+    shown = repr(encoded)
+    if "nan" in shown or "inf" in shown:
+        _require_finite(value, "")
+
 def encode(value):
     text = json.encode(value)
-
-    # NaN and infinity are written as null.
     if "null" in text:
-        shown = repr(value)
-        if "nan" in shown or "inf" in shown:
-            _require_finite(value, "")
+        _require_true_nulls(value, value)
     return text
+
+def _checked_host(*arguments):
+    """For a script's own values: on their way to Python, NaN and infinity would become None."""
+    encode(arguments)
+    return _host(*arguments)
 
 def _decode(text):
     return unpack(_host("decode_json", text))
@@ -54,7 +74,7 @@ def format_(value, spec = ""):
     return _host("format", value, spec) if spec else str_(value)
 
 def round_(number, digits = None):
-    return _host("round", number, digits)
+    return _checked_host("round", number, digits)
 
 def sum_(values, start = 0):
     for value in values:
@@ -68,7 +88,7 @@ def abort_():
     _host("abort")
 
 def query_(sql, params = None):
-    return unpack(_host("query", sql, params))
+    return unpack(_checked_host("query", sql, params))
 
 def _env_get(name, default = None):
     value = _host("env", name)
@@ -77,7 +97,7 @@ def _env_get(name, default = None):
 env_ = struct(get = _env_get)
 
 def _response(connection, method, url, options):
-    ok, status_code, packed, text, headers, links, final_url = _host("request", connection, method, url, options)
+    ok, status_code, packed, text, headers, links, final_url = _checked_host("request", connection, method, url, options)
     if not ok:
         _host("place_http_error", call_stack())
     return struct(
@@ -102,13 +122,13 @@ def connection_(name):
         return _response(name, method, path, dict(options, params = params))
 
     def parsed(method):
-        return lambda path, params = None, **options: unpack(_host("request_json", name, method, path, dict(options, params = params)))
+        return lambda path, params = None, **options: unpack(_checked_host("request_json", name, method, path, dict(options, params = params)))
 
     return struct(get = parsed("GET"), post = parsed("POST"), request = request)
 
 def _library_function(module, name):
     def call(*args, **kwargs):
-        result = _host("library", module, name, args, kwargs)
+        result = _checked_host("library", module, name, args, kwargs)
         return unpack(result[0]) if type(result) == "list" else result
 
     return call
@@ -126,25 +146,35 @@ url_ = _library("url")
 xml_ = _library("xml")
 
 def _writer(output, to):
+    # Each row's values as JSON; and where each run of rows with the same keys starts, with those keys.
     lines = []
+    runs = []
 
     def flush():
         if lines:
-            _host("save_lines", output, "\n".join(lines), len(lines))
+            _host("save_rows", output, json.encode(runs), "[" + ",".join(lines) + "]")
             lines.clear()
+            runs.clear()
 
-    def row(values):
-        if type(values) != "dict":
-            fail("save.row: got %s, want a dict such as {\"name\": value}" % type(values))
-        lines.append(encode(values))
+    def row(fields):
+        if type(fields) != "dict":
+            fail("save.row: got %s, want a dict such as {\"name\": value}" % type(fields))
+        values = fields.values()
+        line = json.encode(values)
+        if "null" in line:
+            _require_true_nulls(values, fields)
+        keys = fields.keys()
+        if not lines or keys != runs[-1][1]:
+            runs.append((len(lines), keys))
+        lines.append(line)
         if len(lines) >= _ROWS_IN_A_CHUNK:
             flush()
 
     def rows(records):
         if type(records) not in ("list", "tuple"):
             fail("save.rows: got %s, want a list of dicts" % type(records))
-        for values in records:
-            row(values)
+        for fields in records:
+            row(fields)
 
     def columns(lists):
         if type(lists) != "dict":

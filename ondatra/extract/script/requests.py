@@ -1,6 +1,7 @@
 """A script's HTTP calls, and the errors among them that it must not pass over."""
 
 import re
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,6 +15,8 @@ from ondatra.extract.http.session import Session
 from ondatra.extract.messages import Response
 from ondatra.extract.script.packing import pack
 
+# Handing a body to the interpreter takes time, so a long one goes as text only if a script may read that.
+_LONG_TEXT = 10_000
 _OPTIONS = ("params", "headers", "json", "data", "auth", "timeout", "retry", "backoff", "expect")
 
 
@@ -74,7 +77,12 @@ class Requests:
             ):
                 self._unreadable = error
             return None, text
-        return pack(value, self._limits), text
+        is_needless = len(text) > _LONG_TEXT and not self._names_text
+        return pack(value, self._limits), None if is_needless else text
+
+    @cached_property
+    def _names_text(self) -> bool:
+        return any(re.search(r"\btext\b", script) for script in self._session.setup.scripts.values())
 
     def _without_address(self, response: Response, name: str) -> Response:
         """URLs become paths that the connection takes again, and credentials are left out."""

@@ -23,7 +23,7 @@ GLOBAL_NAMES = (
 )
 
 _PRELUDE = "<prelude>"
-_DEEPEST_CALLS = 250
+_DEEPEST_CALLS = 100
 _EXTENSIONS = starlark.LibraryExtension
 _SCRIPT_BUILTINS = starlark.Globals.extended_by([_EXTENSIONS.StructType, _EXTENSIONS.Map, _EXTENSIONS.Filter])
 _PRELUDE_BUILTINS = starlark.Globals.extended_by([_EXTENSIONS.StructType, _EXTENSIONS.Json, _EXTENSIONS.CallStack])
@@ -76,7 +76,7 @@ def _with_its_cause(error: OndatraError, host: Host) -> OndatraError:
 
 
 @cache
-def _prelude() -> starlark.FrozenModule:
+def prelude() -> starlark.FrozenModule:
     module = starlark.Module()
     module.add_callable("_host", lambda *arguments: _this_thread.host.call(*arguments))
     module["_FUNCTIONS"] = {name: list(functions) for name, functions in modules.FUNCTIONS.items()}
@@ -92,8 +92,10 @@ class _Sandbox:
         self._limits = session.setup.limits
         self._host = host
         self._context = pack(msgspec.structs.asdict(task.context), self._limits)
-        self._options = starlark.EvalOptions(check_cancelled=host.should_stop, max_callstack_size=_DEEPEST_CALLS)
-        self._libraries = {_PRELUDE: _prelude()}
+        # Unpacking takes up to two calls for each level of a value.
+        deepest = _DEEPEST_CALLS + 2 * min(self._limits.nesting, 500)
+        self._options = starlark.EvalOptions(check_cancelled=host.should_stop, max_callstack_size=deepest)
+        self._libraries = {_PRELUDE: prelude()}
         # The first error's own text: each `load()` on its way out would wrap it.
         self.report: str | None = None
 
