@@ -63,9 +63,67 @@ def _decode(text):
 
 json_ = struct(encode = encode, decode = _decode)
 
+# The interpreter writes a large or small fraction with an exponent, and only seven digits.
+# Each function below takes its text unless there is such an exponent in it. See digits.py.
+
+def _may_be_rounded(text):
+    return "e+" in text or "e-" in text
+
+def repr_(value):
+    text, kind = repr(value), type(value)
+    if not _may_be_rounded(text):
+        return text
+    if kind == "list":
+        return "[%s]" % ", ".join([repr_(item) for item in value])
+    if kind == "tuple":
+        return "(%s%s)" % (", ".join([repr_(item) for item in value]), "," if len(value) == 1 else "")
+    if kind == "dict":
+        return "{%s}" % ", ".join(["%s: %s" % (repr_(key), repr_(item)) for key, item in value.items()])
+    if kind == "struct":
+        return "struct(%s)" % ", ".join(["%s=%s" % (name, repr_(getattr(value, name))) for name in dir(value)])
+    return json.encode(value) if kind == "float" else text
+
 def str_(value):
-    # The interpreter prints large and small fractions with seven digits only.
-    return json.encode(value) if type(value) == "float" and value - value == 0 else str(value)
+    return value if type(value) == "string" else repr_(value)
+
+def percent(template, values):
+    result = template % values
+    if type(result) != "string" or not _may_be_rounded(result):
+        return result
+    waiting = list(values) if type(values) == "tuple" else [values]
+
+    def fill(field):
+        value = waiting.pop(0)
+        if field[0] in "sr":
+            return (str_(value) if field[0] == "s" else repr_(value)) + field[1:]
+        return ("%" + field) % (value,)
+
+    return "%".join([_fill(piece.split("%"), fill) for piece in template.split("%%")])
+
+def _fill(pieces, fill):
+    return pieces[0] + "".join([fill(field) for field in pieces[1:]])
+
+def _format(template, args, kwargs):
+    result = template.format(*args, **kwargs)
+    if not _may_be_rounded(result):
+        return result
+    waiting = list(args)
+
+    def fill(field):
+        field, _, after = field.partition("}")
+        name, _, conversion = field.partition("!")
+        value = args[int(name)] if name.isdigit() else kwargs[name] if name else waiting.pop(0)
+        return (repr_(value) if conversion == "r" else str_(value)).replace("}", "}}") + after
+
+    return "{".join([_fill(piece.split("{"), fill).replace("}}", "}") for piece in template.split("{{")])
+
+def template(value):
+    if type(value) != "string":
+        return value
+    return struct(format = lambda *args, **kwargs: _format(value, args, kwargs))
+
+def fail_(*values):
+    fail(*[str_(value) for value in values])
 
 def print_(*values, sep = " "):
     _host("print", sep.join([str_(value) for value in values]))

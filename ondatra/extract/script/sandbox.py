@@ -1,5 +1,6 @@
 """Running a .star model or a connector: its globals, its `load()`, its pages and its errors."""
 
+import re
 import threading
 from functools import cache
 from pathlib import Path
@@ -19,17 +20,19 @@ from ondatra.extract.sink import Sink
 
 GLOBAL_NAMES = (
     *("abort", "connection", "env", "format", "http", "json", "print", "query", "round", "sleep", "str", "sum"),
-    *modules.FUNCTIONS,
+    *("fail", "repr", *modules.FUNCTIONS),
 )
 
 _PRELUDE = "<prelude>"
 _DEEPEST_CALLS = 100
+_FORMATS_VALUES = re.compile(r"""%|\.\s*format\b|\bfr?["']""")
 _EXTENSIONS = starlark.LibraryExtension
 _SCRIPT_BUILTINS = starlark.Globals.extended_by([_EXTENSIONS.StructType, _EXTENSIONS.Map, _EXTENSIONS.Filter])
 _PRELUDE_BUILTINS = starlark.Globals.extended_by([_EXTENSIONS.StructType, _EXTENSIONS.Json, _EXTENSIONS.CallStack])
 
 _GLOBALS = f"""
 load("{_PRELUDE}", {", ".join(f'{name} = "{name}_"' for name in GLOBAL_NAMES)}, _unpack = "unpack")
+load("{_PRELUDE}", __percent = "percent", __template = "template", __str = "str_", __repr = "repr_")
 context = struct(**_unpack(_context))
 """
 _NEW_SAVE = f"""
@@ -39,7 +42,6 @@ save, _flush = _new_save()
 
 # The prelude is frozen once for all threads; each thread runs one task, and finds its host here.
 _this_thread = threading.local()
-_parse = cache(dialect.parse)
 
 
 def run_script(call: ScriptCall, task: Task, session: Session, sink: Sink) -> Finished:
@@ -73,6 +75,15 @@ def _with_its_cause(error: OndatraError, host: Host) -> OndatraError:
     kind = UnavailableError if isinstance(trouble, UnavailableError) else OndatraError
     hint = (trouble.hint or "").partition("; if")[0]
     return kind(error.message, hint, file=error.file, line=error.line, detail=detail)
+
+
+@cache
+def _parse(file: str, text: str) -> starlark.AstModule:
+    if not file.startswith("<") and _FORMATS_VALUES.search(text):
+        from ondatra.extract.script.digits import keep_digits
+
+        text = keep_digits(text)
+    return dialect.parse(file, text)
 
 
 @cache
