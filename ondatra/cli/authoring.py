@@ -134,8 +134,11 @@ def _write_preview(found: Preview) -> None:
         write_table(list(found.types), [list(row.values()) for row in found], list(found.types.values()))
     extent = "so far; stopped early (`--all` reads the rest, and runs the audits)" * found.stopped_early
     write(" ".join(filter(None, [f"\n{len(found)} of {counted(found.total_rows, 'row')}", extent])))
+    run = ("With these alone, a run" if found.stopped_early else "A run") + (
+        f" of {found.slice}" if found.slice else ""
+    )
     for difference in found.differences:
-        write(f"A run{f' of {found.slice}' if found.slice else ''} would {_effect(difference)}")
+        write(f"{run} would {_effect(difference)}")
         for note in difference.notes:
             write(f"  {note}")
     for problem in found.problems:
@@ -143,11 +146,11 @@ def _write_preview(found: Preview) -> None:
 
 
 def _effect(difference: Difference) -> str:
-    added = ("at least " if difference.removed is None else "") + counted(difference.added, "row")
+    added = counted(difference.added, "row")
     if difference.is_new:
         return f"create {difference.table} with {added}."
     if difference.removed is None:
-        return f"add {added} to {difference.table}, and change at least {difference.changed}."
+        return f"add {added} to {difference.table} and change {difference.changed}."
     return f"add {added} to {difference.table}, change {difference.changed} and remove {difference.removed}."
 
 

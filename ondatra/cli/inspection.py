@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ondatra.inspection.history import PastRun
     from ondatra.inspection.listing import Connector, ModelInfo
     from ondatra.inspection.status import ModelStatus
+    from ondatra.project import Project
 
 _SHOWN_GAPS = 5
 _AGE_UNITS = {"day": 86400, "hour": 3600, "minute": 60}
@@ -48,6 +49,17 @@ def ls(invocation: Invocation, selectors: tuple[str, ...]) -> None:
         say(f"{counted(broken, 'model')} cannot run; `ondatrasql check` says why.")
 
 
+def _stored(invocation: Invocation) -> Project:
+    """For the commands that read the database. Without this word, a replay or a mistyped path looks like no runs."""
+    from ondatra.inspection.querying import no_database
+    from ondatra.project import REPLAY_DATABASE
+
+    project = invocation.project()
+    if not project.database.exists():
+        say(f"note: {no_database(project.database, project.root / REPLAY_DATABASE)}")
+    return project
+
+
 def _model_row(model: ModelInfo) -> list[str]:
     if model.problems:
         return [model.name, "(broken)", "", ""]
@@ -68,7 +80,7 @@ def describe(invocation: Invocation, model: str) -> None:
     Example:
       ondatrasql describe open_meteo.forecast
     """
-    found = invocation.project().describe(model)
+    found = _stored(invocation).describe(model)
     if invocation.json:
         return write_json(found)
     about = found.model
@@ -112,7 +124,7 @@ def history(invocation: Invocation, model: str | None, limit: int) -> None:
     Example:
       ondatrasql history raw.weather_london --limit 5
     """
-    runs = invocation.project().history(model, limit)
+    runs = _stored(invocation).history(model, limit)
     if invocation.json:
         for run in runs:
             write_json(run)
@@ -137,7 +149,7 @@ def status(invocation: Invocation, model: str | None) -> None:
     Example:
       ondatrasql status open_meteo.forecast
     """
-    statuses = invocation.project().status(model)
+    statuses = _stored(invocation).status(model)
     if invocation.json:
         for one in statuses:
             write_json(one)

@@ -84,7 +84,8 @@ class Progress:
             "  ".join(filter(None, [f"{spinner} {name}", f"{now - job.since:.0f}s", job.counts, job.latest]))
             for name, job in shown
         ]
-        lines.append(f"{min(self._done, self._jobs)} of {self._jobs} done, {len(self._running)} running")
+        if self._jobs:
+            lines.append(f"{min(self._done, self._jobs)} of {self._jobs} done, {len(self._running)} running")
         for line in lines:
             console.print(" ".join(printable(line).split("\n")), style="dim", no_wrap=True, overflow="ellipsis")
         self._drawn_lines = len(lines)
@@ -94,7 +95,8 @@ class Progress:
             from rich.control import Control
             from rich.segment import ControlType
 
-            self._console.control(
-                Control(*[(ControlType.CURSOR_UP, 1), (ControlType.ERASE_IN_LINE, 2)] * self._drawn_lines)
-            )
+            # The cursor's own line too, where the terminal echoes Ctrl-C.
+            erase = (ControlType.ERASE_IN_LINE, 2)
+            above = [(ControlType.CURSOR_UP, 1), erase] * self._drawn_lines
+            self._console.control(Control(ControlType.CARRIAGE_RETURN, erase, *above))
             self._drawn_lines = 0

@@ -27,6 +27,10 @@ class Query:
             return read(database, self._select, Limits(script_seconds=timeout) if timeout else None)
         except LimitError:
             raise OndatraError(f"the query is too slow or large for {timeout:g}s", "add a LIMIT or a filter") from None
+        except OndatraError as error:
+            if error.message.startswith("Catalog Error: Table"):
+                error.hint = "write it as schema.table; `ondatrasql status` shows which models have run"
+            raise
 
 
 def is_file(table: str) -> bool:
