@@ -1,5 +1,6 @@
 """The project's database file: opening it, and its one writer."""
 
+import errno
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 
@@ -18,10 +20,14 @@ from ondatra.warehouse.locking import Waiter, run_lock, sole_user_in_process
 from ondatra.warehouse.state import State
 from ondatra.warehouse.transaction import Transaction, explain
 
+Outcome = TypeVar("Outcome")
+
 # Not the file's own name: a file named like a schema would make every table ambiguous.
 _ALIAS = "_ondatra_db"
 # DuckDB 1.1 opens this format, and small blocks keep many small tables small.
 _NEW_FILE = "STORAGE_VERSION 'v1.0.0', BLOCK_SIZE 16384"
+# A commit that fills a row group writes it straight to the file, and not to the .wal first.
+_WRITING = "ROW_GROUP_SIZE 16384"
 _HEADER_BYTES = 3 * 4096
 _INTERRUPT_SECONDS = 0.01
 
@@ -86,6 +92,19 @@ class Database:
             yield
         finally:
             self._lift_memory_cap()
+
+    def interruptibly(self, work: Callable[[], Outcome]) -> Outcome:
+        """For long statements outside a run's jobs: Python sees no Ctrl-C while its main thread is in DuckDB."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as thread:
+            future = thread.submit(work)
+            try:
+                future.exception()
+            except BaseException:
+                self.stop()
+                raise
+        return future.result()
 
     def store_macros(self, macros: Iterable[Macro]) -> None:
         """Not all at the start, since DuckDB refuses a macro whose tables do not exist yet."""
@@ -213,11 +232,14 @@ def _attach_project_file(
     if not writable:
         _attach(instance, str(path) if is_made else ":memory:", ", READ_ONLY" if is_made else "", waiter)
         return is_made
+    # DuckDB would find out only at the first commit, after the fetch.
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path.parent))
     if is_torn:
         path.unlink()
     if not is_made:
         making.touch()
-    _attach(instance, str(path), "" if is_made else f", {_NEW_FILE}", waiter)
+    _attach(instance, str(path), f", {_WRITING}" if is_made else f", {_WRITING}, {_NEW_FILE}", waiter)
     making.unlink(missing_ok=True)
     return True
 
