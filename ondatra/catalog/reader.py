@@ -72,6 +72,7 @@ class ModelReader:
                 with collecting(model, line := model.origin.line("for_each")):
                     model.usage.include(self.parser.usage(one_statement(model.settings.for_each)), line)
             {"yaml": self._read_source, "star": self._read_script, "sql": self._read_select}[language](model)
+            self._check_window(model)
         self.macros.see_through(model.usage)
         return model
 
@@ -148,6 +149,16 @@ class ModelReader:
         if model.settings.for_each is not None:
             hint = "move the code to a connector in lib/, and name it as `source` in a YAML model"
             raise model.origin.error(("for_each",), "`for_each` fills a connector's parameters", hint)
+
+    def _check_window(self, model: Model) -> None:
+        """Asking for one day would load one slice of the window, and mark them all as done."""
+        if model.settings.window == 1 or model.problems:
+            return
+        code = self.scripts.closure(model.script) if model.script else model.select
+        uses = f"{code} {model.settings.config}".lower()
+        if "partition_date" in uses and "partition_end" not in uses:
+            hint = "with `window`, ask for `partition_start` up to `partition_end`"
+            raise model.origin.error(("window",), "`partition_date` is only the first day of a window", hint)
 
     def _read_queries(self, model: Model, file: str, function: str) -> None:
         for query in self.scripts.queries(file, function):

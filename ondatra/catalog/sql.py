@@ -120,7 +120,7 @@ class Parser:
             select = _pivots_as_selects(select)
             tree = self._tree(select)
         if tree.get("error_type") == "parser":
-            line = min(select.count("\n", 0, int(tree.get("position", 0))), select.rstrip().count("\n")) + 1
+            line = select.rstrip().encode().count(b"\n", 0, int(tree.get("position", 0))) + 1
             hint = "correct the SQL here or just before"
             raise ProjectError(f"SQL {tree['error_message']}", hint, line=line, detail=excerpt(select, line))
         if tree["error"] or len(tree.get("statements", ())) != 1:
