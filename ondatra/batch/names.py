@@ -23,13 +23,16 @@ def assign_names(
     names = {}
     # Backwards, so that of `id` and `ID` the lower-case one keeps its name, whichever came first.
     for key in sorted(keys, reverse=True):
-        if alias(key) in stored:
-            names[key] = alias(key)
+        spare = alias(key)
+        while spare in keys:
+            spare = alias(spare)
+        if spare in stored:
+            names[key] = spare
         elif key in stored:
             names[key] = key
         elif fold(key) in open_declared:
             names[key] = open_declared.pop(fold(key))
         else:
-            names[key] = alias(key) if not key or "\0" in key or fold(key) in taken else key
+            names[key] = spare if not key or "\0" in key or fold(key) in taken else key
         taken.add(fold(names[key]))
     return {key: names[key] for key in keys}

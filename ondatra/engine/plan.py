@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from ondatra.catalog.graph import ancestors
 from ondatra.catalog.model import Model
 from ondatra.engine.options import Options
 from ondatra.engine.slicing import due_slices, windows
@@ -44,7 +45,7 @@ def plan(
         upstream = {other: jobs[other] for other in _nearest_selected(model, jobs)}
         spans: list[Span] = []
         if model.settings.every:
-            coming = [job.span for others in upstream.values() for job in others if job.span]
+            coming = [job.span for other in ancestors(model) for job in jobs.get(other, ()) if job.span]
             spans = [] if options.has_dates else recorded(model)
             spans = spans or windows(due_slices(model, state, options, clock(model), coming), model.settings.window)
         jobs[model] = [Job(model, span) for span in spans] or [Job(model)]

@@ -22,6 +22,9 @@ def due_slices(model: Model, state: State, options: Options, now: datetime, comi
     wanted = set(_in_range(model, every, options, now))
     if not options.has_dates:
         stored = [Span(every, *key) for key in state.ledger[fold(model.name)]]
+        if options.full_refresh:
+            # The table starts anew, so whatever it holds has to be fetched again.
+            wanted |= {one for span in stored for one in span.slices()}
         wanted |= redone | {one for one in stored if one.is_single and _needs_mending(model, sources, state, one, now)}
         if lookback := model.settings.lookback:
             recent = set(Span(every, now - units.duration(lookback), Span.around(now, every).start).slices())

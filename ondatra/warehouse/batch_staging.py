@@ -33,7 +33,7 @@ def stage_batch(
         if table.settings.kind == "table":
             stored = {name: type_ for name, type_ in stored.items() if name in declared or name in supplied}
     shapes = {name: batch.shape.fields[key] for key, name in names.items()}
-    staged = Staged(table, "", {}, batch, {name: key for key, name in names.items()})
+    staged = Staged(table, "", {}, batch, {name: key for key, name in names.items()}, batch.rows)
     for name in {**declared, **stored, **shapes}:
         staged.columns[name] = declared.get(name) or _type(sql, staged, name, shapes.get(name, Shape()), stored)
     staged.notes += [

@@ -2,23 +2,36 @@
 
 import re
 from datetime import datetime
+from typing import NamedTuple
 
 import duckdb
 
 from ondatra.catalog.checks import Check
 from ondatra.errors import OndatraError, counted, shorten
 from ondatra.settings import units
+from ondatra.settings.model import ACCUMULATING, Kind
 from ondatra.sqltext import literal
 from ondatra.warehouse.transaction import Transaction, explain
+
+# A summary, then some offending rows.
+Finding = list[str]
 
 _SHOWN_ROWS = 5
 _FIRST_CALL = re.compile(r"(\w+\([^()']*\))\s*([=<>!]|between\b)", re.IGNORECASE)
 
 
-def run_check(sql: Transaction, check: Check, relation: str, rows_before: int, now: datetime) -> OndatraError | None:
+class Subject(NamedTuple):
+    """The rows under a check."""
+
+    relation: str
+    rows_before: int
+    now: datetime
+
+
+def run_check(sql: Transaction, check: Check, subject: Subject, kind: Kind) -> OndatraError | None:
     """The failure, if it fails."""
     try:
-        finding = _finding(sql, check, relation, rows_before, now)
+        finding = _named(sql, check, subject) if check.form else _expression(sql, check, subject.relation, kind)
     except duckdb.Error as error:
         failure = explain(error)
         failure.message, failure.line = (f"{check.level} `{check.text}` cannot run: {failure.message}", check.line)
@@ -32,9 +45,8 @@ def run_check(sql: Transaction, check: Check, relation: str, rows_before: int, n
     )
 
 
-def _finding(sql: Transaction, check: Check, relation: str, rows_before: int, now: datetime) -> list[str] | None:
-    """A summary, then some offending rows."""
-    arguments = check.arguments
+def _named(sql: Transaction, check: Check, subject: Subject) -> Finding | None:
+    arguments, (relation, rows_before, now) = check.arguments, subject
     if check.form == "not_null":
         return _offenders(sql, relation, "WHERE " + " OR ".join(f"{column} IS NULL" for column in arguments))
     if check.form == "unique":
@@ -52,14 +64,13 @@ def _finding(sql: Transaction, check: Check, relation: str, rows_before: int, no
         oldest_allowed = literal(now - units.duration(arguments[1]))
         ((is_fresh, found),) = sql.rows(f"SELECT {newest} >= {oldest_allowed}, {newest}::VARCHAR FROM {relation}")
         return None if is_fresh else [f"the newest value is {found or 'NULL'}"]
-    if check.form == "max_shrink":
-        rows = sql.number(f"SELECT count(*) FROM {relation}")
-        allowed = float(arguments[0].rstrip(" %"))
-        return [f"{rows_before} rows became {rows}"] if (rows_before - rows) * 100 > allowed * rows_before else None
-    return _expression(sql, check, relation)
+    rows = sql.number(f"SELECT count(*) FROM {relation}")
+    allowed_percent = float(arguments[0].rstrip(" %"))
+    has_shrunk = (rows_before - rows) * 100 > allowed_percent * rows_before
+    return [f"{rows_before} rows became {rows}"] if has_shrunk else None
 
 
-def _expression(sql: Transaction, check: Check, relation: str) -> list[str] | None:
+def _expression(sql: Transaction, check: Check, relation: str, kind: Kind) -> Finding | None:
     holds = f"({check.text}\n)"
     # Over no rows, an aggregate still gives one.
     over_nothing = f"(SELECT {holds} AS holds FROM {relation} WHERE false)"
@@ -71,15 +82,13 @@ def _expression(sql: Transaction, check: Check, relation: str) -> list[str] | No
         return _offenders(sql, f"(SELECT *, {holds} AS _ondatra_holds FROM {relation})", "WHERE NOT _ondatra_holds")
     call = _FIRST_CALL.match(check.text)
     ((passes, found),) = sql.rows(f"SELECT {holds}, ({call[1] if call else holds})::VARCHAR FROM {relation}")
+    # A quiet day is no fault: `min(x) > 0` has nothing to judge in an empty batch.
+    if passes is None and check.level == "constraint" and kind in ACCUMULATING and not sql.has_rows(relation):
+        return None
     return None if passes else [f"{call[1] if call else 'it'} is {found or 'NULL'}"]
 
 
-def _offenders(sql: Transaction, relation: str, condition: str) -> list[str] | None:
+def _offenders(sql: Transaction, relation: str, condition: str) -> Finding | None:
     offending = f"(SELECT COLUMNS(lambda name: name <> '_ondatra_holds') FROM {relation} {condition})"
     count = sql.number(f"SELECT count(*) FROM {offending}")
-    if not count:
-        return None
-    rows = sql.rows(
-        f"SELECT to_json(_ondatra_offender)::VARCHAR FROM {offending} _ondatra_offender LIMIT {_SHOWN_ROWS}"
-    )
-    return [counted(count, "row"), *(shorten(row) for (row,) in rows)]
+    return [counted(count, "row"), *map(shorten, sql.as_json(offending, _SHOWN_ROWS))] if count else None

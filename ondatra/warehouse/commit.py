@@ -37,7 +37,7 @@ def commit(
 
 
 def write_tables(sql: Transaction, state: State, load: Load) -> list[TableWrite]:
-    writes = [TableWrite(sql, state, load, table, rebuild=load.rebuild) for table in load.model.tables]
+    writes = [TableWrite(sql, state, load, table) for table in load.model.tables]
     for write in writes:
         write.write()
     return writes
@@ -68,18 +68,7 @@ def _record_state(
     if load.rebuild or not state.is_begun(model.name):
         update.forget_progress(model.name)
     for write in writes:
-        if not write.after:
-            continue
-        before, table = write.before, write.table
-        write.after.version = version if write.is_changed or not before else before.version
-        write.after.exports = export_digest(model, table, destinations)
-        update.set_table(table.name, write.after)
-        if write.after.exports:
-            is_new_export = not before or before.exports != write.after.exports
-            if is_new_export or table.settings.kind == "view" or (write.is_changed and write.changed_slices is None):
-                update.add_unexported(table.name, [None])
-            elif write.changed_slices:
-                update.add_unexported(table.name, write.changed_slices)
+        _record_table(update, write, load, version, export_digest(model, write.table, destinations))
     if cursors := writes[0].cursors:
         column = model.settings.incremental or ""
         # A `lookback` that cannot apply should fail now, not on the next run.
@@ -89,3 +78,21 @@ def _record_state(
         writes[0].change.notes.append(f"cursor {column} {moved}")
     if load.span:
         update.set_slices(model.name, load.span, load.clock, version)
+
+
+def _record_table(update: StateChange, write: TableWrite, load: Load, version: int, exports: str | None) -> None:
+    before, after, table = write.before, write.after, write.table
+    if not after:
+        return
+    has_ledger = load.span is not None and not table.output
+    after.version = before.version if before and not (write.is_changed or has_ledger) else version
+    after.exports = exports
+    update.set_table(table.name, after, has_ledger=has_ledger)
+    if not exports:
+        return
+    # What a view shows changes with the tables that it reads.
+    is_whole = not before or before.exports != exports or after.kind == "view"
+    if is_whole or (write.is_changed and write.changed_slices is None):
+        update.add_unexported(table.name, [None])
+    elif write.is_changed and write.changed_slices:
+        update.add_unexported(table.name, write.changed_slices)

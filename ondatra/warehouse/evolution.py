@@ -1,11 +1,12 @@
 """A table's definition brought in line with staged rows: made, or changed in place without loss."""
 
 from collections.abc import Iterator
+from datetime import datetime
 
 from ondatra.batch.types import FieldPath, ListOf, Type, spell_path, to_sql
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError, shorten
-from ondatra.sqltext import fold, literal, quote, quote_table
+from ondatra.sqltext import literal, quote, quote_table
 from ondatra.warehouse import casting
 from ondatra.warehouse.staged import HISTORY_COLUMNS, Staged, column_line
 from ondatra.warehouse.transaction import Transaction
@@ -13,14 +14,25 @@ from ondatra.warehouse.transaction import Transaction
 _NAMED_IN_A_NOTE = 12
 
 
-def create_table(sql: Transaction, staged: Staged) -> None:
-    table = staged.table
-    columns = staged.columns | (HISTORY_COLUMNS if table.settings.kind == "scd2" else {})
-    required = required_columns(table)
-    definitions = (
-        f"{quote(name)} {to_sql(type_)}{' NOT NULL' * (fold(name) in required)}" for name, type_ in columns.items()
-    )
-    sql.run(f"CREATE OR REPLACE TABLE {quote_table(table.name)} ({', '.join(definitions)})")
+def create_table(sql: Transaction, staged: Staged, now: datetime) -> None:
+    """With the staged rows in it, in place of any table of that name."""
+    # The cast gives a type to a bare NULL.
+    columns = [f"b.{quote(name)}::{to_sql(type_)} AS {quote(name)}" for name, type_ in staged.columns.items()]
+    if staged.table.settings.kind == "scd2":
+        columns += [f"{value} AS {name}" for name, value in _first_version(now).items()]
+    staged.store(sql, quote_table(staged.table.name), f"FROM {staged.relation} b SELECT {', '.join(columns)}")
+
+
+def begin_history(sql: Transaction, table: Table, now: datetime) -> None:
+    """Rows stored under another kind become the first versions."""
+    target = quote_table(table.name)
+    for name, value in _first_version(now).items():
+        sql.run(f"ALTER TABLE {target} ADD COLUMN {name} {HISTORY_COLUMNS[name]} DEFAULT {value}")
+        sql.run(f"ALTER TABLE {target} ALTER {name} DROP DEFAULT")
+
+
+def _first_version(now: datetime) -> dict[str, str]:
+    return {"valid_from": literal(now), "valid_to": "NULL::TIMESTAMPTZ", "is_current": "true"}
 
 
 def alter_table(sql: Transaction, staged: Staged, stored: dict[str, Type]) -> None:
@@ -35,36 +47,6 @@ def alter_table(sql: Transaction, staged: Staged, stored: dict[str, Type]) -> No
                 raise OndatraError(message, hint, line=column_line(table, (name,)))
             converted = casting.recast(quote(name), stored[name], type_)
             sql.run(f"ALTER TABLE {target} ALTER {quote(name)} TYPE {to_sql(type_)} USING {converted}")
-    _set_required(sql, table)
-
-
-def _set_required(sql: Transaction, table: Table) -> None:
-    target, required = quote_table(table.name), required_columns(table)
-    for name, _, nullable, *_ in sql.rows(f"DESCRIBE {target}"):
-        if nullable == "NO" and fold(name) not in required:
-            sql.run(f"ALTER TABLE {target} ALTER {quote(name)} DROP NOT NULL")
-        elif nullable == "YES" and fold(name) in required:
-            if sql.has_rows(f"{target} WHERE {quote(name)} IS NULL"):
-                message = f"column `{name}` cannot become NOT NULL: stored rows have no value in it"
-                raise OndatraError(
-                    message, "remove NOT NULL, or use `--full-refresh`", line=column_line(table, (name,))
-                )
-            sql.run(f"ALTER TABLE {target} ALTER {quote(name)} SET NOT NULL")
-
-
-def required_columns(table: Table) -> set[str]:
-    return {fold(name) for name, column in table.settings.declared.items() if column.required}
-
-
-def set_comments(sql: Transaction, table: Table, *, is_new: bool) -> None:
-    """A table that stays may carry a description that its file no longer has."""
-    target, settings = quote_table(table.name), table.settings
-    if settings.description or not is_new:
-        noun = "VIEW" if settings.kind == "view" else "TABLE"
-        sql.run(f"COMMENT ON {noun} {target} IS {literal(settings.description)}")
-    for name, column in settings.declared.items():
-        if column.description or not is_new:
-            sql.run(f"COMMENT ON COLUMN {target}.{quote(name)} IS {literal(column.description)}")
 
 
 def differences(old: Type | None, new: Type, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Type | None, Type]]:

@@ -34,6 +34,10 @@ class Load(Struct):
     select: str | None = None
     fingerprint: str | None = None
 
+    @property
+    def is_full_read(self) -> bool:
+        return not self.model.settings.incremental and self.span is None
+
 
 class Change(Struct):
     """What happened to one table."""

@@ -4,23 +4,30 @@ from collections.abc import Iterable
 
 import msgspec
 
-from ondatra.batch.types import is_time, to_sql
+from ondatra.batch.types import Type, is_time, to_sql
+from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
-from ondatra.periods import Span
+from ondatra.periods import Every, Span
 from ondatra.settings.reading import as_typed
-from ondatra.sqltext import fold, json_rows, literal
+from ondatra.sqltext import fold, json_rows, literal, quote_table
 from ondatra.warehouse.load import Item, Load
-from ondatra.warehouse.staged import BATCH, ROW, Field, Staged
+from ondatra.warehouse.staged import ROW, Field, Staged, find_field
 from ondatra.warehouse.transaction import Transaction
 
 
 class Slices:
     def __init__(self, staged: Staged, load: Load) -> None:
         self._staged, self._span = staged, load.span
-        names = staged.table.settings.partition_by
-        self.fields = [staged.field("partition_by", name) for name in (names[:1] if load.span else names)]
-        given = all({fold(name) for name in names} <= set(map(fold, item.fields)) for item in load.items)
-        self._items = load.items if given else None
+        self._target = quote_table(staged.table.name)
+        self._every = load.span.every if load.span else None
+        self.fields = slice_fields(staged.table, staged.columns, self._every)
+        names = {fold(name) for name in staged.table.settings.partition_by}
+        self._items = load.items if all(names <= set(map(fold, item.fields)) for item in load.items) else None
+
+    @property
+    def are_given(self) -> bool:
+        """Whether the run says which slices it covers. If not, they are those in the batch."""
+        return self._span is not None or self._items is not None
 
     def covers(self, relation: str) -> str:
         """A condition: the row of `relation` is in one of the run's slices."""
@@ -29,44 +36,61 @@ class Slices:
         if self._items is not None:
             return matches_item(self.fields, relation, self._items)
         same = (f"{field.of(relation)} IS NOT DISTINCT FROM {field.of('covered')}" for field in self.fields)
-        return f"EXISTS (FROM {BATCH} covered WHERE {' AND '.join(same)})"
+        return f"EXISTS (FROM {self._staged.relation} covered WHERE {' AND '.join(same)})"
 
-    def names(self, relation: str) -> str:
-        return slice_name(self.fields, relation, self._span.every if self._span else None)
+    def touched(self, sql: Transaction) -> list[str]:
+        """The names of the slices whose rows the run may change."""
+        if span := self._span:
+            return [msgspec.json.encode([one.start.strftime(_spelling(span.every))]).decode() for one in span.slices()]
+        return [name for (name,) in sql.rows(f"{self._stored_names} UNION {self._fetched_names}")]
 
-    def require_inside(self, sql: Transaction) -> None:
-        if not self._span and self._items is None:
-            return
-        values = ", ".join(f"{field.of('b')}::VARCHAR" for field in self.fields)
-        for row, *found in sql.rows(
-            f"SELECT {ROW}, {values} FROM {BATCH} b WHERE ({self.covers('b')}) IS NOT TRUE ORDER BY 1 LIMIT 1"
-        ):
-            slices = f"slice {self._span.label}" if self._span else "slices of `for_each`"
-            message = f"row {row} has {self.spell(found)}, which is outside the {slices}"
-            hint = "ask only for the rows of the run's slice; times are compared in UTC"
-            raise OndatraError(message, hint, line=self._staged.table.line("partition_by"))
-
-    def first_emptied(self, sql: Transaction, target: str) -> str | None:
+    def first_emptied(self, sql: Transaction) -> str | None:
         """A slice that has stored rows, and none in the batch."""
-        if not self._span and self._items is None:
+        if not self.are_given or (self._span and self._span.is_single and self._staged.rows):
             return None
-        stored = f"SELECT {self.names('t')} FROM {target} t WHERE {self.covers('t')}"
-        emptied = sql.rows(f"{stored} EXCEPT SELECT {self.names('b')} FROM {BATCH} b LIMIT 1")
-        return self.spell(msgspec.json.decode(emptied[0][0])) if emptied else None
+        emptied = sql.rows(f"{self._stored_names} EXCEPT {self._fetched_names} LIMIT 1")
+        return self._spell(msgspec.json.decode(emptied[0][0])) if emptied else None
 
-    def spell(self, values: Iterable[str | None]) -> str:
+    def refuse_outsider(self, sql: Transaction) -> OndatraError:
+        """For a batch that is known to have a row outside the slices."""
+        values = ", ".join(f"{field.of('b')}::VARCHAR" for field in self.fields)
+        outside = f"{self._staged.numbered} b WHERE ({self.covers('b')}) IS NOT TRUE"
+        ((row, *found),) = sql.rows(f"SELECT b.{ROW}, {values} FROM {outside} ORDER BY 1 LIMIT 1")
+        slices = f"slice {self._span.label}" if self._span else "slices of `for_each`"
+        message = f"row {row} has {self._spell(found)}, which is outside the {slices}"
+        hint = "ask only for the rows of the run's slice; times are compared in UTC"
+        return OndatraError(message, hint, line=self._staged.table.line("partition_by"))
+
+    @property
+    def _stored_names(self) -> str:
+        return f"SELECT {slice_name(self.fields, 't', self._every)} FROM {self._target} t WHERE {self.covers('t')}"
+
+    @property
+    def _fetched_names(self) -> str:
+        return f"SELECT {slice_name(self.fields, 'b', self._every)} FROM {self._staged.relation} b"
+
+    def _spell(self, values: Iterable[str | None]) -> str:
         pairs = zip(self.fields, values, strict=True)
         return ", ".join(f"{field.name}={'NULL' if value is None else value}" for field, value in pairs)
 
 
-def slice_name(fields: list[Field], relation: str, every: str | None) -> str:
+def slice_fields(table: Table, columns: dict[str, Type], every: Every | None) -> list[Field]:
+    """With `every`, the first column of `partition_by` alone makes the slice."""
+    names = table.settings.partition_by
+    return [find_field(table, columns, "partition_by", name) for name in (names[:1] if every else names)]
+
+
+def slice_name(fields: list[Field], relation: str, every: Every | None) -> str:
     """An expression for the slice that a row is in: a JSON list of texts."""
     if every:
-        spelling = "%Y-%m-%dT%H" if every == "hour" else "%Y-%m-%d"
-        texts = f"strftime(date_trunc('{every}', {_moment(fields[0], relation)}::TIMESTAMP), '{spelling}')"
+        texts = f"strftime(date_trunc('{every}', {_moment(fields[0], relation)}::TIMESTAMP), '{_spelling(every)}')"
     else:
         texts = ", ".join(f"{field.of(relation)}::VARCHAR" for field in fields)
     return f"to_json([{texts}])::VARCHAR"
+
+
+def _spelling(every: Every) -> str:
+    return "%Y-%m-%dT%H" if every == "hour" else "%Y-%m-%d"
 
 
 def in_span(field: Field, relation: str, span: Span) -> str:

@@ -3,19 +3,15 @@
 from msgspec import Struct
 
 from ondatra.batch.rows import Batch
-from ondatra.batch.types import FieldPath, Type
+from ondatra.batch.types import TIMESTAMPTZ, FieldPath, Type
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError, suggest
 from ondatra.sqltext import fold, quote
 from ondatra.warehouse.transaction import Transaction
 
-BATCH = "_ondatra_batch"
+_BATCH = "_ondatra_batch"
 ROW = "_ondatra_row"
-HISTORY_COLUMNS: dict[str, Type] = {
-    "valid_from": "TIMESTAMP WITH TIME ZONE",
-    "valid_to": "TIMESTAMP WITH TIME ZONE",
-    "is_current": "BOOLEAN",
-}
+HISTORY_COLUMNS: dict[str, Type] = {"valid_from": TIMESTAMPTZ, "valid_to": TIMESTAMPTZ, "is_current": "BOOLEAN"}
 
 
 class Field(Struct):
@@ -39,6 +35,8 @@ class Staged(Struct):
     batch: Batch | None = None
     # For each column, the key that it has in the batch.
     keys: dict[str, str] = {}
+    # Of a SELECT, known only once it has run.
+    rows: int = 0
     notes: list[str] = []
     scratch_tables: list[str] = []
 
@@ -46,25 +44,48 @@ class Staged(Struct):
     def column_list(self) -> str:
         return ", ".join(map(quote, self.columns))
 
-    def materialise(self, sql: Transaction) -> int:
-        """Make it the temporary table BATCH, with each row's number in ROW, for reading many times."""
-        select = f"SELECT *, row_number() OVER () AS {ROW} FROM {self.relation}"
-        self.relation = BATCH
-        self.scratch_tables.append(BATCH)
-        return sql.number(f"CREATE TEMPORARY TABLE {BATCH} AS {select}")
+    @property
+    def numbered(self) -> str:
+        """The rows, with their place in the order of arrival, from 1, in ROW."""
+        return f"(SELECT *, row_number() OVER () AS {ROW} FROM {self.relation})"
+
+    def store(self, sql: Transaction, table: str, select: str) -> None:
+        """From here on, the rows are those of `table`, made from `select`."""
+        temporary = "TEMPORARY " if table == _BATCH else ""
+        self.rows = sql.number(f"CREATE OR REPLACE {temporary}TABLE {table} AS {select}")
+        self.relation = table
+
+    def materialise(self, sql: Transaction) -> None:
+        self.store(sql, _BATCH, f"FROM {self.relation}")
+        self.scratch_tables.append(_BATCH)
+
+    def leave_out(self, sql: Transaction, numbers: str) -> int:
+        """Of stored rows, those whose ROW is selected by `numbers`. Gives how many."""
+        rows = self.rows
+        self.store(sql, self.relation, f"SELECT * EXCLUDE ({ROW}) FROM {self.numbered} WHERE {ROW} NOT IN ({numbers})")
+        return rows - self.rows
+
+    def drop_scratch(self, sql: Transaction) -> None:
+        for table in self.scratch_tables:
+            sql.run(f"DROP TABLE temp.{table}")
 
     def field(self, setting: str, name: str) -> Field:
-        path: list[str] = []
-        type_: Type = self.columns
-        for step in [name] if _find(name, self.columns) else name.split("."):
-            fields = type_ if isinstance(type_, dict) else {}
-            found = _find(step, fields)
-            if found is None:
-                message = f"`{setting}` names `{name}`, which is not among the columns"
-                raise OndatraError(message, suggest(step, fields), line=self.table.line(setting))
-            path.append(found)
-            type_ = fields[found]
-        return Field(tuple(path), type_)
+        return find_field(self.table, self.columns, setting, name)
+
+
+def find_field(table: Table, columns: dict[str, Type], setting: str, name: str) -> Field:
+    """A column of that name, or else a dotted path into one."""
+    path: list[str] = []
+    type_: Type = columns
+    for step in [name] if _find(name, columns) else name.split("."):
+        fields = type_ if isinstance(type_, dict) else {}
+        found = _find(step, fields)
+        if found is None:
+            message = f"`{setting}` names `{name}`, which is not among the columns"
+            raise OndatraError(message, suggest(step, fields), line=table.line(setting))
+        path.append(found)
+        type_ = fields[found]
+    return Field(tuple(path), type_)
 
 
 def _find(name: str, names: dict[str, Type]) -> str | None:

@@ -33,6 +33,21 @@ CREATE TABLE _ondatra.unexported (name VARCHAR, slice VARCHAR)
 """
 
 
+class Contract(msgspec.Struct, omit_defaults=True, frozen=True):
+    """The NOT NULL columns and the comments that a table was given."""
+
+    required: list[str] = []
+    description: str | None = None
+    comments: dict[str, str] = {}
+
+
+class LateFields(msgspec.Struct, array_like=True):
+    """Fields that an `append` table gained when its rows had reached `cursor`."""
+
+    cursor: str | None
+    paths: list[FieldPath]
+
+
 class TableState(msgspec.Struct, omit_defaults=True):
     kind: str
     # Rises whenever the rows may have changed.
@@ -42,8 +57,8 @@ class TableState(msgspec.Struct, omit_defaults=True):
     unique_key: list[str] = []
     # The `for_each` items that gave rows last time.
     filled_items: list[str] = []
-    # For `append`: fields that were added when the stored rows reached a cursor value.
-    late_fields: list[tuple[str, list[FieldPath]]] = []
+    late_fields: list[LateFields] = []
+    contract: Contract | None = None
     # A digest of where and how it is exported.
     exports: str | None = None
 
@@ -80,6 +95,7 @@ class State:
             AND NOT internal"""
         # Every table and view in the file, and whether it is a view.
         self.is_view = {fold(f"{schema}.{name}"): view for schema, name, view in sql.rows(listing)}
+        self.schemas = {name.partition(".")[0] for name in self.is_view}
         self.tables: dict[str, TableState] = {}
         self.cursors: dict[str, dict[str, Cursor]] = defaultdict(dict)
         self.ledger: dict[str, dict[tuple[datetime, datetime], SliceState]] = defaultdict(dict)
@@ -109,6 +125,11 @@ class State:
         """False once a table has been dropped by hand: its cursors and ledger then mean nothing."""
         return self.exists(model) or fold(model) not in self.tables
 
+    def note_table(self, name: str, state: TableState) -> None:
+        self.tables[name] = state
+        self.is_view[name] = state.kind == "view"
+        self.schemas.add(name.partition(".")[0])
+
     def next_version(self) -> int:
         self._version = max(self._version + 1, time.time_ns() // 1000)
         return self._version
@@ -122,8 +143,10 @@ class State:
             self.tables[name] = msgspec.json.decode(state, type=TableState)
         for model, item, column, value in sql.rows("FROM _ondatra.cursors"):
             self.cursors[model][item] = Cursor(column, msgspec.json.decode(value))
-        for model, start, end, *state in sql.rows("FROM _ondatra.partitions"):
-            self.ledger[model][start.replace(tzinfo=UTC), end.replace(tzinfo=UTC)] = SliceState(*state)
+        for model, start, end, is_complete, version in sql.rows("FROM _ondatra.partitions"):
+            self.ledger[model][start.replace(tzinfo=UTC), end.replace(tzinfo=UTC)] = SliceState(is_complete, version)
+            if table := self.tables.get(model):
+                table.version = max(table.version, version)
         for name, slice_ in sql.rows("FROM _ondatra.unexported"):
             self.unexported[name].add(slice_)
 
@@ -140,14 +163,15 @@ class StateChange:
         for step in self._after_commit:
             step()
 
-    def set_table(self, table: str, state: TableState) -> None:
+    def set_table(self, table: str, state: TableState, *, has_ledger: bool) -> None:
+        """A table's version is also read from its ledger, which saves each slice a statement here."""
         name, text = fold(table), literal(msgspec.json.encode(state).decode())
-        if name not in self._state.tables:
+        old = self._state.tables.get(name)
+        if old is None:
             self._sql.run(f"INSERT INTO _ondatra.tables VALUES ({literal(name)}, {text})")
-        elif state != self._state.tables[name]:
+        elif state != (msgspec.structs.replace(old, version=state.version) if has_ledger else old):
             self._sql.run(f"UPDATE _ondatra.tables SET state = {text} WHERE name = {literal(name)}")
-        self._after_commit.append(lambda: self._state.tables.update({name: state}))
-        self._after_commit.append(lambda: self._state.is_view.update({name: state.kind == "view"}))
+        self._after_commit.append(lambda: self._state.note_table(name, state))
 
     def forget_progress(self, model: str) -> None:
         for table, known in (("cursors", self._state.cursors), ("partitions", self._state.ledger)):
@@ -171,12 +195,13 @@ class StateChange:
     def set_slices(self, model: str, span: Span, fetched: datetime, version: int) -> None:
         name = fold(model)
         slices = {(one.start, one.end): SliceState(one.end <= fetched, version) for one in span.slices()}
-        spans = {key: ", ".join(literal(moment.replace(tzinfo=None).isoformat()) for moment in key) for key in slices}
-        if stored := [f"({spans[key]})" for key in slices if key in self._state.ledger[name]]:
-            known = f"SELECT a::TIMESTAMP, b::TIMESTAMP FROM (VALUES {', '.join(stored)}) known(a, b)"
-            own = f"_ondatra.partitions WHERE model = {literal(name)}"
-            self._sql.run(f"DELETE FROM {own} AND (slice_start, slice_end) IN ({known})")
-        values = (f"({literal(name)}, {spans[key]}, {it.is_complete}, {version})" for key, it in slices.items())
+        if any(key in self._state.ledger[name] for key in slices):
+            inside = f"slice_start >= {_utc(span.start)} AND slice_end <= {_utc(span.end)}"
+            self._sql.run(f"DELETE FROM _ondatra.partitions WHERE model = {literal(name)} AND {inside}")
+        values = (
+            f"({literal(name)}, {_utc(start)}, {_utc(end)}, {it.is_complete}, {version})"
+            for (start, end), it in slices.items()
+        )
         self._sql.run(f"INSERT INTO _ondatra.partitions VALUES {', '.join(values)}")
         self._after_commit.append(lambda: self._state.ledger[name].update(slices))
 
@@ -195,3 +220,7 @@ class StateChange:
 
     def add_run(self, record: RunRecord) -> None:
         self._sql.run(f"INSERT INTO _ondatra.runs VALUES ({', '.join(map(literal, msgspec.structs.astuple(record)))})")
+
+
+def _utc(moment: datetime) -> str:
+    return literal(moment.replace(tzinfo=None).isoformat())

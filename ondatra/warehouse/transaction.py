@@ -21,13 +21,13 @@ _CURES: dict[type, str] = {
 
 class Transaction:
     def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self._connection = connection
+        self.connection = connection
 
     def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return self._connection.execute(sql).fetchall()
+        return self.connection.execute(sql).fetchall()
 
     def run(self, sql: str) -> None:
-        self._connection.execute(sql)
+        self.connection.execute(sql)
 
     def number(self, sql: str) -> int:
         """A count, or how many rows a statement changed."""
@@ -36,8 +36,13 @@ class Transaction:
     def has_rows(self, relation: str) -> bool:
         return bool(self.rows(f"SELECT 1 FROM {relation} LIMIT 1"))
 
+    def as_json(self, relation: str, limit: int) -> list[str]:
+        """Some rows, to show."""
+        rows = self.rows(f"SELECT to_json(_ondatra_shown)::VARCHAR FROM {relation} _ondatra_shown LIMIT {limit}")
+        return [row for (row,) in rows]
+
     def columns(self, relation: str) -> dict[str, Type]:
-        described = self._connection.execute(f"SELECT * FROM {relation} LIMIT 0").description
+        described = self.connection.execute(f"SELECT * FROM {relation} LIMIT 0").description
         return {column[0]: from_duckdb(column[1]) for column in described}
 
 

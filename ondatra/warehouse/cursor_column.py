@@ -1,0 +1,111 @@
+"""The `incremental` column of a batch: how its values sort in SQL, and how far each item has come."""
+
+import re
+from decimal import Decimal
+from typing import Any
+
+from ondatra.batch.types import TIMESTAMPTZ, is_number, is_time, to_sql
+from ondatra.errors import OndatraError, shorten
+from ondatra.settings import units
+from ondatra.settings.reading import as_typed
+from ondatra.sqltext import json_rows, literal, quote_table
+from ondatra.warehouse.cursors import EPOCH_SCALES, NUMBER, TIME, number_or_text
+from ondatra.warehouse.load import Load
+from ondatra.warehouse.staged import ROW, Staged
+from ondatra.warehouse.transaction import Transaction
+
+# Text that sorts in another order than the dates it spells.
+_UNORDERED = r".*[ /].*|[0-9]{1,2}[.-][0-9]{1,2}[.-][0-9]{2,4}.*"
+_NAMED_LIKE_A_TIME = re.compile(r"(^|[._])(ts|at|time|timestamp|date|created|updated|modified)$|[a-z](At|Time)$")
+
+
+class CursorColumn:
+    def __init__(self, sql: Transaction, staged: Staged, load: Load, *, meets_rows: bool) -> None:
+        self._sql, self._staged, self._load = sql, staged, load
+        self._field = staged.field("incremental", load.model.settings.incremental or "")
+        self._is_typed = is_number(self._field.type) or is_time(self._field.type)
+        self._order_type = to_sql(self._field.type) if self._is_typed else self._order_of_text(meets_rows)
+
+    def order(self, relation: str) -> str:
+        """An expression that sorts the way the cursor does."""
+        value = self._field.of(relation)
+        return value if self._is_typed else self.ordered(self._as_text(value))
+
+    def ordered(self, text: str) -> str:
+        return f"TRY_CAST({text} AS {self._order_type})"
+
+    def batch_with_items(self) -> str:
+        """The numbered batch as `b`, joined to `item`: each row's `number` in `for_each`, and its `cursor` so far."""
+        batch, items, first_row = self._staged.batch, [], 1
+        for number, (item, rows) in enumerate(zip(self._load.items, batch.rows_by_item if batch else [1], strict=True)):
+            if rows:
+                items.append((number, first_row, None if item.cursor is None else as_typed(item.cursor)))
+            first_row += rows
+        listed = json_rows({"number": "BIGINT", "first_row": "BIGINT", "cursor": "VARCHAR"}, items)
+        typed = f"(SELECT number, first_row, {self.ordered('cursor')} AS cursor FROM {listed}) item"
+        join = f"ASOF JOIN {typed} ON b.{ROW} >= item.first_row" if len(items) > 1 else f"CROSS JOIN {typed}"
+        return f"{self._staged.numbered} b {join}"
+
+    def advanced(self) -> dict[str, Any]:
+        """The new cursor of each item whose cursor moves, by the item's key."""
+        order = self.order("b")
+        highest = self._sql.rows(f"""
+            SELECT item.number, arg_max(b.{ROW}, {order}), {self._as_text(f"arg_max({self._field.of('b')}, {order})")}
+            FROM {self.batch_with_items()}
+            WHERE {order} IS NOT NULL AND (item.cursor IS NULL OR {order} > item.cursor) AND {self._not_future(order)}
+            GROUP BY item.number""")
+        items = self._load.items
+        if batch := self._staged.batch:
+            rows = dict(batch.rows_at(row for _, row, _ in highest))
+            return {items[number].key: self._as_sent(rows[row]) for number, row, _ in highest}
+        spell = number_or_text if is_number(self._field.type) else str
+        return {items[number].key: spell(text) for number, _, text in highest}
+
+    def _as_text(self, value: str) -> str:
+        return f"({value} ->> '$')" if self._field.type == "JSON" else f"{value}::VARCHAR"
+
+    def _as_sent(self, row: Any) -> Any:
+        column, *steps = self._field.path
+        value = row[self._staged.keys[column]]
+        for step in steps:
+            value = value[step]
+        return number_or_text(str(value)) if isinstance(value, Decimal) else value
+
+    def _not_future(self, order: str) -> str:
+        """A row dated ahead must not carry the cursor past rows that are yet to be written."""
+        if is_time(self._order_type):
+            return f"{order} <= {literal(self._load.clock)}"
+        lookback = self._load.model.settings.lookback
+        is_unix_time = _NAMED_LIKE_A_TIME.search(self._field.name) or (lookback and not units.is_number(lookback))
+        if not (is_number(self._order_type) and is_unix_time):
+            return "true"
+        now = self._load.clock.timestamp()
+        ahead = (f"{order} > {int(now * scale)} AND {order} < {10**11 * scale}" for scale in EPOCH_SCALES.values())
+        return f"NOT ({' OR '.join(ahead)})"
+
+    def _order_of_text(self, meets_rows: bool) -> str:
+        """Times sort as instants and numbers as numbers. Where the batch has no value, the table's decide."""
+        staged = self._staged
+        found = self._order_in(staged.relation)
+        if not found and meets_rows and self._field.path[0] in self._sql.columns(quote_table(staged.table.name)):
+            found = self._order_in(quote_table(staged.table.name))
+        return found or "VARCHAR"
+
+    def _order_in(self, relation: str) -> str | None:
+        def matches(form: str) -> str:
+            return f"regexp_full_match(text, {literal(form)})"
+
+        ((total, dates, numbers, unordered, not_a_time),) = self._sql.rows(f"""
+            SELECT count(*), count(*) FILTER ({matches(TIME)}), count(*) FILTER ({matches(NUMBER)}),
+                min(text) FILTER ({matches(_UNORDERED)} AND NOT {matches(TIME)}), min(text) FILTER (NOT {matches(TIME)})
+            FROM (SELECT {self._as_text(self._field.of("b"))} AS text FROM {relation} b) WHERE text <> ''""")
+        if not total:
+            return None
+        if total in (dates, numbers):
+            return TIMESTAMPTZ if dates else "DECIMAL(38,9)"
+        if dates or unordered or self._field.type not in ("VARCHAR", "UUID"):
+            value = shorten(unordered or not_a_time, 60)
+            message = f"cursor `{self._field.name}` holds `{value}`, which has no known order"
+            hint = "use a column of ISO times or numbers; in a connector, convert it with `time.parse`"
+            raise OndatraError(message, hint, line=self._staged.table.line("incremental"))
+        return "VARCHAR"
