@@ -1,15 +1,19 @@
 """Records -> JSON lines for the coordinator. Values are passed on as the bytes they came as."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from itertools import starmap
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
+from ondatra.batch.sieve import is_nameable
 from ondatra.errors import OndatraError
 from ondatra.extract.messages import Channel, Rows
 
+_ROWS_WORTH_A_STRUCT = 100
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _VALUES = msgspec.json.Decoder(list[Raw])
 _LINE_OF_NO_OBJECT = re.compile(rb"\n[^{]")
@@ -56,5 +60,19 @@ def zip_columns(columns: dict[str, Raw]) -> tuple[bytes, int]:
     if len(set(lengths.values())) > 1:
         listed = ", ".join(f"{name} has {length}" for name, length in lengths.items())
         raise OndatraError(f"columns of unequal length: {listed}", "only lists of one length line up as rows")
-    rows = [dict(zip(arrays, values, strict=True)) for values in zip(*arrays.values(), strict=True)]
-    return _ENCODER.encode_lines(rows), len(rows)
+    rows = list(zip(*arrays.values(), strict=True))
+    return keyed_lines(tuple(arrays), rows), len(rows)
+
+
+def keyed_lines(keys: tuple[str, ...], rows: Sequence[Sequence[Raw]]) -> bytes:
+    """Rows of values that all have these keys."""
+    if len(rows) >= _ROWS_WORTH_A_STRUCT and all(map(is_nameable, keys)):
+        return _ENCODER.encode_lines(starmap(_struct(keys), rows))
+    return _ENCODER.encode_lines([dict(zip(keys, row, strict=True)) for row in rows])
+
+
+@lru_cache(maxsize=64)
+def _struct(keys: tuple[str, ...]) -> Callable[..., Any]:
+    """Twice as quick to fill and encode as a dict."""
+    names = {f"field{index}": key for index, key in enumerate(keys)}
+    return msgspec.defstruct("Row", list(names), rename=names, gc=False)

@@ -5,22 +5,20 @@ encoder are twice as fast on arrays as on objects. `unpack` and `save` in the pr
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from itertools import accumulate, chain, islice, starmap
+from collections.abc import Sequence
+from itertools import accumulate, chain
 from typing import Any
 
 import msgspec
 
 from ondatra.batch.shape import too_deep
-from ondatra.batch.sieve import is_nameable
+from ondatra.extract.sink import keyed_lines
 from ondatra.settings.project import Limits
 from ondatra.settings.reading import as_typed
 
 # A reply's own envelope does not count towards the depth of its rows.
 _ENVELOPE_LEVELS = 5
 _DICTS_WORTH_COLUMNS = 8
-_ROWS_WORTH_A_STRUCT = 200
 # Rare in text, and needs no escape in JSON.
 _SEPARATOR = "`"
 _ARRAYS = msgspec.json.Decoder(list[list[msgspec.Raw]])
@@ -78,28 +76,15 @@ def _has_wide_integer(values: Sequence[Any]) -> bool:
 def saved_rows(runs: str, arrays: str) -> tuple[bytes, int]:
     """JSON lines and their number, from rows' values and, for each run of rows with equal keys, its start."""
     values = _ARRAYS.decode(arrays)
-    return _ENCODER.encode_lines(_with_keys(msgspec.json.decode(runs), values)), len(values)
-
-
-def _with_keys(runs: list[tuple[int, list[Any]]], values: list[list[msgspec.Raw]]) -> Iterator[Any]:
-    rows = iter(values)
-    ends = [start for start, _ in runs[1:]] + [len(values)]
-    for (start, given), end in zip(runs, ends, strict=True):
-        keys = tuple(given) if set(map(type, given)) <= {str} else _as_names(given)
-        if end - start >= _ROWS_WORTH_A_STRUCT and all(map(is_nameable, keys)):
-            yield from starmap(_struct(keys), islice(rows, end - start))
-        else:
-            yield from (dict(zip(keys, row, strict=True)) for row in islice(rows, end - start))
+    starts, key_sets = zip(*msgspec.json.decode(runs), strict=True)
+    spans = zip(key_sets, starts, [*starts[1:], len(values)], strict=True)
+    return b"".join(keyed_lines(_as_names(keys), values[start:end]) for keys, start, end in spans), len(values)
 
 
 def _as_names(keys: list[Any]) -> tuple[str, ...]:
+    if set(map(type, keys)) <= {str}:
+        return tuple(keys)
     names = tuple(map(as_typed, keys))
     if len(set(names)) < len(names) or any(key is None or isinstance(key, list | dict) for key in keys):
         raise ValueError(f"the keys of a row must be distinct as text, not {keys}")
     return names
-
-
-@lru_cache(maxsize=64)
-def _struct(keys: tuple[str, ...]) -> Callable[..., Any]:
-    names = {f"field{index}": key for index, key in enumerate(keys)}
-    return msgspec.defstruct("Row", list(names), rename=names, gc=False)
