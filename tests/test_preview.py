@@ -136,3 +136,17 @@ def test_config_is_checked_before_any_request(project):
         project.api.preview("raw.weather_london", {"citty": "Oslo"})
     with pytest.raises(ProjectError, match="not a YAML model"):
         project.api.preview("mart.city_comparison", {"city": "Oslo"})
+
+
+def test_config_can_supply_what_the_file_lacks(project):
+    project.write("lib/echo.star", "def echo(save, word):\n    save.row({'word': word})")
+    project.api.new("raw.echo", "echo")
+    assert project.api.preview("raw.echo", {"word": "hi"}) == [{"word": "hi"}]
+
+
+def test_a_replay_says_what_its_recording_notes_and_needs_stored_inputs(project):
+    project.copy_example()
+    result = project.cli("preview", "raw.weather_london", "--replay").assert_ok()
+    assert "10 of 14 rows" in result.stdout and "made up" in result.stderr
+    with pytest.raises(OndatraError, match=r"ondatrasql run \+seoul.src_weather_hourly"):
+        project.api.preview("seoul.weather_daily")

@@ -98,6 +98,13 @@ def test_testing_nothing_does_not_pass(project):
     assert "Nothing was tested" in project.cli("test").assert_failed().stderr
 
 
+def test_recording_another_model_does_not_move_a_sql_model_s_clock(copy):
+    recording = copy.path / "tests/recordings/main.orders.json"
+    recording.write_text(json.dumps(json.loads(recording.read_text()) | {"recorded_at": "2001-02-03T04:05:06Z"}))
+    copy.write("models/fresh.sql", "-- @audit: freshness(day, 2d)\nSELECT DATE '2001-02-03' AS day FROM orders")
+    assert [result.status for result in copy.api.run("+fresh", replay=True)] == ["ok", "ok"]
+
+
 def test_a_damaged_recording_is_named(copy):
     copy.write("tests/recordings/main.orders.json", "{")
     assert "tests/recordings/main.orders.json: not a recording" in copy.fail("--replay").stderr

@@ -60,8 +60,11 @@ class Preview(list[dict[str, Any]]):
 def reconfigure(model: Model, changes: Mapping[str, Any]) -> None:
     if model.language != "yaml":
         raise ProjectError(f"{model.name} has no `config` to set: it is not a YAML model", "edit its file instead")
-    model.settings.config = laid_over(model.settings.config, changes)
+    written, model.settings.config = model.settings.config, laid_over(model.settings.config, changes)
     if model.connector:
+        # The changes may cure the file's own config, by giving a required parameter for instance.
+        outdated = set(map(str, check_config(model.connector, written, (), model.origin)))
+        model.problems = [problem for problem in model.problems if str(problem) not in outdated]
         model.problems += check_config(model.connector, model.settings.config, None, model.origin)
 
 
@@ -69,6 +72,9 @@ def preview(run: Run, limit: int | None) -> Preview:
     job = plan_run(run)[0]
     if job.has_nothing_due:
         raise ProjectError(f"{job.model.name} has no slice there", "give a `--date` on or after its `start`")
+    _require_inputs(run, job.model)
+    if (recording := run.recordings.get(job.model.name)) and recording.note:
+        run.emit(Event(type="notice", text=recording.note))
     previewer = _Previewer(run, job, limit)
     try:
         with TemporaryDirectory(prefix="ondatra-") as folder, previewer.load(Path(folder)) as load:
@@ -78,6 +84,14 @@ def preview(run: Run, limit: int | None) -> Preview:
     except OndatraError as error:
         raise OndatraError.from_dict(run.masked(error.at(job.model.file, error.line).as_dict())) from None
     return previewer.masked()
+
+
+def _require_inputs(run: Run, model: Model) -> None:
+    for written, line in model.usage.tables.items():
+        table = run.catalog.resolve(written, model)
+        if (owner := run.catalog.owner(table)) and owner is not model and not run.database.state.exists(table):
+            hint = f"a preview reads stored tables, so first run `ondatrasql run +{owner.name}`"
+            raise OndatraError(f"{table} has no table yet", hint, file=model.file, line=line)
 
 
 class _Previewer:
@@ -178,7 +192,7 @@ class _Previewer:
         found, table = self._found, write.table
         added, changed, removed = count_rows(sql, table, write.change, copies.get(table.name))
         known_removed = None if found.stopped_early else removed
-        is_new = table.name not in copies
+        is_new = table.name not in copies and write.after is not None
         found.differences.append(Difference(table.name, is_new, added, changed, known_removed, write.change.notes))
         if write.after and not table.output:
             found.types |= {name: it for name, it in _types(sql, table.name).items() if name in found.types}
