@@ -15,7 +15,7 @@ from support import ScratchProject
 from support.cli_reference import PAGE, reference
 
 import ondatra
-from ondatra.cli import ondatrasql
+from ondatra.cli.group import ondatrasql
 
 VALUES = """SELECT 18446744073709551617 AS big, 0.1::DOUBLE AS fraction, 'a,"b"|' || chr(10) || 'ö' AS text,
     '=1+1' AS formula, NULL::INT AS nothing, DATE '2026-01-15' AS day, [1, 2] AS list, '' AS empty"""

@@ -79,8 +79,8 @@ def preview(run: Run, limit: int | None) -> Preview:
     try:
         with TemporaryDirectory(prefix="ondatra-") as folder, previewer.load(Path(folder)) as load:
             if load:
-                previewer.read_rows(load)
-                previewer.rehearse(load)
+                run.database.interruptibly(lambda: previewer.read_rows(load))
+                run.database.interruptibly(lambda: previewer.rehearse(load))
     except OndatraError as error:
         raise OndatraError.from_dict(run.masked(error.at(job.model.file, error.line).as_dict())) from None
     return previewer.masked()

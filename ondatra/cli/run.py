@@ -41,7 +41,11 @@ def run(invocation: Invocation, selectors: tuple[str, ...], **options: Any) -> i
     if options["replay"] and not options["record"]:
         where = invocation.database or REPLAY_DATABASE
         say(f"Replaying tests/recordings into {where}; no request is sent. To run live, leave out --replay.")
-    with Screen(json=invocation.json, debug=invocation.debug) as screen:
-        results = project.run(*selectors, on_event=screen.show, **options)
+    try:
+        with Screen(json=invocation.json, debug=invocation.debug) as screen:
+            results = project.run(*selectors, on_event=screen.show, **options)
+    except BrokenPipeError:
+        say("Stopped, since the output was closed. Each table is as it was, or fully updated.")
+        return 1
     screen.summarise(results)
     return int(any(result.status == "failed" for result in results))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from ondatra.cli.stopping import was_stopped
 from ondatra.errors import InternalError, OndatraError, ProjectError, ProjectErrors
 
 if TYPE_CHECKING:
@@ -24,10 +25,6 @@ _TAGS = {
     "planned": ("PLAN", "cyan"),
     "updated": ("UPDATED", "cyan"),
 }
-
-
-class TerminatedError(KeyboardInterrupt):
-    """SIGTERM, which stops a command the way Ctrl-C does."""
 
 
 class Invocation:
@@ -82,13 +79,11 @@ def command(function: Callable[..., int | None]) -> click.Command:
         invocation = click.get_current_context().ensure_object(Invocation)
         try:
             code = function(invocation, **arguments)
-        except KeyboardInterrupt as interrupt:
-            say("Stopped. Each table is as it was, or fully updated.")
-            code = 143 if isinstance(interrupt, TerminatedError) else 130
         except (click.ClickException, BrokenPipeError):
             raise
         except Exception as error:
-            code = _report(error, invocation)
+            # DuckDB, or a library that is loading, turns Ctrl-C into an error of its own.
+            code = 1 if was_stopped() else _report(error, invocation)
         sys.exit(code or 0)
 
     made = click.command()(guarded)

@@ -23,8 +23,9 @@ class Query:
     def run(self, database: Database, *, tables_only: bool, timeout: float | None) -> Rows:
         if tables_only:
             require_tables_only(self._usage, database, set(self._macros.by_name))
+        limits = Limits(script_seconds=timeout) if timeout else None
         try:
-            return read(database, self._select, Limits(script_seconds=timeout) if timeout else None)
+            return database.interruptibly(lambda: read(database, self._select, limits))
         except LimitError:
             raise OndatraError(f"the query is too slow or large for {timeout:g}s", "add a LIMIT or a filter") from None
         except OndatraError as error:

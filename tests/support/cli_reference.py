@@ -2,7 +2,7 @@
 
 import click
 
-from ondatra.cli import ondatrasql
+from ondatra.cli.group import ondatrasql
 from support.project import REPOSITORY
 
 PAGE = REPOSITORY / "docs/cli.md"
