@@ -138,7 +138,7 @@ class _Previewer:
             (write,) = write_tables(sql, self._run.database.state, plain)
             if write.after:
                 limit = "" if self._limit is None else f"LIMIT {self._limit:d}"
-                found += read_on(sql._connection, f"FROM {quote_table(table.name)} {limit}").as_dicts()
+                found += read_on(sql.connection, f"FROM {quote_table(table.name)} {limit}").as_dicts()
                 found.total_rows, found.types = write.change.rows, _types(sql, table.name)
 
     def rehearse(self, load: Load) -> None:
