@@ -141,6 +141,7 @@ MISTAKES = {
     "colon.sql": ("-- @kind view\nSELECT 1", 1, "needs a colon"),
     "flow.yaml": ("source: show\nconfig: {token: ${X}}", 2, 'quote the variable: "${NAME}"'),
     "tab.yaml": ("source: show\nconfig:\n\ta: 1", 3, "not tabs"),
+    "pasted.yaml": ("source: show\nkind:\xa0table\ntags: a", 2, "no-break space"),
     "control.yaml": ("source: show\n# ö\ndescription: \x01", 3, "control character"),
     "documents.yaml": ("source: show\n---\nkind: append", 3, "second YAML document"),
     "tag.yaml": ("source: !!python/name:os.system x", 1, "put it in quotes"),

@@ -18,7 +18,6 @@ from ondatra.sqltext import fold
 class Catalog:
     def __init__(self, root: Path, overlay: Mapping[str, str] | None = None) -> None:
         """`overlay` gives the text of model files, by their path from the root, in place of what is saved."""
-        overlay = overlay or {}
         self.root = root
         self.variables = Variables(root)
         self.settings, self.origin = read_project_file(root, self.variables)
@@ -26,8 +25,7 @@ class Catalog:
         self.macros = Macros(root, self.parser)
         reader = ModelReader(root, self.settings, self.variables, self.parser, self.macros)
         self.scripts = reader.scripts
-        files = dict.fromkeys([*files_under(root, "models", *MODEL_SUFFIXES), *overlay])
-        self.models = [reader.read(file, overlay.get(file)) for file in files]
+        self.models = reader.read_all(files_under(root, "models", *MODEL_SUFFIXES), overlay or {})
         self._owners = self._claim_tables()
         for model in self.models:
             self._link(model)

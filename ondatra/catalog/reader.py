@@ -1,8 +1,9 @@
 """One file -> one Model, with whatever is wrong with it."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,7 +15,7 @@ from ondatra.catalog.files import MODEL_SUFFIXES, read_text, table_name
 from ondatra.catalog.macros import Macros
 from ondatra.catalog.model import Language, Model, Table
 from ondatra.catalog.project_file import EXPANDED_IN_A_MODEL
-from ondatra.catalog.scripts import Function, Scripts
+from ondatra.catalog.scripts import Scripts
 from ondatra.catalog.sql import Parser, one_statement
 from ondatra.catalog.variables import Variables
 from ondatra.catalog.yaml_values import read_yaml
@@ -52,7 +53,20 @@ class ModelReader:
         self.parser = parser
         self.macros = macros
         self.scripts = Scripts(root)
-        self._connectors: dict[str, Function] = {}
+        # Many models share a connector.
+        self._connector = cache(self.scripts.connector)
+        self._queries = cache(self.scripts.queries)
+
+    def read_all(self, files: Iterable[str], overlay: Mapping[str, str]) -> list[Model]:
+        texts, selects = {**dict.fromkeys(files), **overlay}, []
+        for file, text in texts.items():
+            # `read` meets the same error again, and keeps it on the model.
+            with suppress(OndatraError):
+                if file.lower().endswith(".sql") and text is None:
+                    texts[file] = text = read_text(self.root, file)
+                    selects.append(one_statement(text))
+        self.parser.parse_ahead(selects)
+        return [self.read(file, text) for file, text in texts.items()]
 
     def read(self, file: str, text: str | None = None) -> Model:
         language = cast(Language, MODEL_SUFFIXES["." + file.rpartition(".")[2].lower()])
@@ -135,9 +149,7 @@ class ModelReader:
                 raise origin.error(("outputs",), "`rest` fills one table", "write a connector that uses `save.to`")
             return
         with collecting(model, origin.line("source")):
-            if settings.source not in self._connectors:
-                self._connectors[settings.source] = self.scripts.connector(settings.source)
-            model.connector = connector = self._connectors[settings.source]
+            model.connector = connector = self._connector(settings.source)
             items = settings.for_each
             fields = None if isinstance(items, str) else {name for item in items or () for name in item}
             model.problems += check_config(connector, settings.config, fields, origin)
@@ -161,7 +173,7 @@ class ModelReader:
             raise model.origin.error(("window",), "`partition_date` is only the first day of a window", hint)
 
     def _read_queries(self, model: Model, file: str, function: str) -> None:
-        for query in self.scripts.queries(file, function):
+        for query in self._queries(file, function):
             try:
                 usage = self.parser.usage(one_statement(query.sql))
             except ProjectError as error:
@@ -191,7 +203,9 @@ class ModelReader:
 def _check_name(name: str) -> None:
     schema, _, table = name.partition(".")
     if re.search(r"[\x00-\x1f\ud800-\udfff]", name):
-        raise ProjectError(f"the name {name!r} has a control character, or is not UTF-8", "rename it")
+        raise ProjectError(
+            f"the name {name!r} has a control character, or is not UTF-8", "rename it, or run in a UTF-8 locale"
+        )
     if fold(schema) in _RESERVED_SCHEMAS:
         raise ProjectError(f"the schema name `{schema}` is reserved", "rename the folder")
     if "." in table or not table or "/" in name or "\\" in name:

@@ -6,6 +6,7 @@ DuckDB's own parser does the reading, so whatever runs can be read.
 import re
 import threading
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import duckdb
@@ -104,6 +105,7 @@ class Parser:
     def __init__(self) -> None:
         self.instance = duckdb.connect(":memory:", config=ENGINE_CONFIG)
         self._lock = threading.Lock()
+        self._parsed: dict[str, str] = {}
 
     def column_type(self, text: str) -> duckdb.sqltypes.DuckDBPyType:
         try:
@@ -129,11 +131,22 @@ class Parser:
         self._walk(tree["statements"][0], select, usage)
         return usage
 
+    def parse_ahead(self, selects: list[str]) -> None:
+        """A call into DuckDB costs more than the parsing, so many are made as one."""
+        if selects:
+            # One that cannot be parsed is told of when it is asked for.
+            with suppress(duckdb.Error):
+                self._parsed = dict(zip(selects, self._serialized(selects), strict=True))
+
+    def _serialized(self, selects: list[str]) -> list[str]:
+        rows = f"(SELECT unnest([{', '.join(map(literal, selects))}]) AS sql)"
+        query = f"SELECT json_serialize_sql(sql, skip_null := true, skip_empty := true) FROM {rows}"
+        with self._lock:
+            return [tree for (tree,) in self.instance.execute(query).fetchall()]
+
     def _tree(self, select: str) -> Any:
-        query = f"SELECT json_serialize_sql({literal(select)}, skip_null := true, skip_empty := true)"
         try:
-            with self._lock:
-                return msgspec.json.decode(self.instance.execute(query).fetchall()[0][0])
+            return msgspec.json.decode(self._parsed.get(select) or self._serialized([select])[0])
         except (duckdb.Error, RecursionError, msgspec.DecodeError):
             raise ProjectError("the SQL is nested past the parser's limit", "split it up", line=1) from None
 

@@ -24,9 +24,10 @@ def read_yaml(text: str, origin: Origin, path: KeyPath = (), first_line: int = 1
         return _Builder(yaml.parse(text, yaml.CBaseLoader), origin, first_line).document(path)
     except yaml.MarkedYAMLError as error:
         # The line itself is never shown: it may hold a token.
-        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        is_key_unfinished = error.context == "while scanning a simple key"
+        mark = error.context_mark if is_key_unfinished else error.problem_mark
         lines = text.rstrip().split("\n")
-        at = min(marks[0], len(lines) - 1)
+        at = min(mark.line if mark else 0, len(lines) - 1)
         hint = _syntax_hint(lines[at], str(error.problem))
         message = f"not valid YAML: {error.problem}"
         raise ProjectError(message, hint, file=origin.file, line=first_line + at) from None
@@ -37,6 +38,8 @@ def read_yaml(text: str, origin: Origin, path: KeyPath = (), first_line: int = 1
 
 
 def _syntax_hint(line: str, problem: str) -> str:
+    if "\xa0" in line:
+        return "this line has a no-break space, as pasted from a web page: type a plain one"
     if "\t" in line:
         return "YAML is indented with spaces, not tabs"
     if re.search(r"[{\[].*\$\{", line):

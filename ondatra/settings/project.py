@@ -15,12 +15,12 @@ Retries = Annotated[int, Meta(ge=0)]
 
 _AUTH_NEEDS = {
     "bearer": ("token",),
-    "basic": ("username",),
+    "basic": (),
     "digest": ("username", "password"),
     "api_key": ("name", "value"),
     "oauth2": ("token_url", "client_id"),
 }
-_AUTH_ALSO_TAKES = {"basic": ("password",), "oauth2": ("client_secret", "scope", "refresh_token")}
+_AUTH_ALSO_TAKES = {"basic": ("username", "password"), "oauth2": ("client_secret", "scope", "refresh_token")}
 
 
 class Auth(Struct, kw_only=True):
@@ -41,6 +41,8 @@ class Auth(Struct, kw_only=True):
         for key in _AUTH_NEEDS[self.type]:
             if not getattr(self, key):
                 raise SettingError("type", f"auth `{self.type}` needs `{key}`", f"give `{key}` a value")
+        if self.type == "basic" and not (self.username or self.password):
+            raise SettingError("type", "auth `basic` needs `username`", "give `username`, `password` or both")
         taken = ("type", "place", *_AUTH_NEEDS[self.type], *_AUTH_ALSO_TAKES.get(self.type, ()))
         for key in self.__struct_fields__:
             if getattr(self, key) and key not in taken:
@@ -52,7 +54,7 @@ class Auth(Struct, kw_only=True):
     def credentials(self) -> list[str]:
         # Some APIs take their key as the user name, with no password.
         password = self.password or self.username
-        pair = basic_token(self.username, self.password) if self.username else ""
+        pair = basic_token(self.username, self.password) if self.username or self.password else ""
         return [self.token, password, pair, self.value, self.client_secret, self.refresh_token]
 
 

@@ -88,9 +88,9 @@ class _Reader:
         self.problems: list[OndatraError] = []
 
     def read(self, wanted: Any, value: Any, path: KeyPath) -> Any:
-        origin, arguments = get_origin(wanted), get_args(wanted)
         if wanted is Any:
             return value
+        origin, arguments = get_origin(wanted), get_args(wanted)
         if origin is Annotated:
             return self._bounded(self.read(arguments[0], value, path), arguments[1], path)
         if origin in (Union, UnionType):

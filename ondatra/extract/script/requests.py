@@ -3,14 +3,14 @@
 import re
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
 
 import msgspec
 
 from ondatra import dialect
 from ondatra.errors import OndatraError, suggest
 from ondatra.extract.http import responses
-from ondatra.extract.http.call import Call, encode_params
+from ondatra.extract.http.call import Call
+from ondatra.extract.http.concealment import concealed
 from ondatra.extract.http.session import Session
 from ondatra.extract.messages import Response
 from ondatra.extract.script.packing import pack
@@ -47,7 +47,7 @@ class Requests:
             self._unnoticed = self._unnoticed or _status_error(response)
         packed, text = self._body(response)
         if connection:
-            response = self._without_address(response, connection)
+            response = concealed(response, self._session.connection(connection))
         return [is_ok, response.status, packed, text, response.headers, responses.links(response), response.url]
 
     def request_json(self, connection: str, method: str, path: str, options: dict[str, Any]) -> str:
@@ -70,11 +70,8 @@ class Requests:
             text = responses.text(response)
             value = responses.parse_json(response)
         except OndatraError as error:
-            if (
-                text is None
-                or text.lstrip().startswith(("{", "["))
-                or "json" in response.headers.get("content-type", "")
-            ):
+            is_labelled_json = "json" in response.headers.get("content-type", "")
+            if text is None or is_labelled_json or text.lstrip().startswith(("{", "[")):
                 self._unreadable = error
             return None, text
         is_needless = len(text) > _LONG_TEXT and not self._names_text
@@ -82,25 +79,7 @@ class Requests:
 
     @cached_property
     def _names_text(self) -> bool:
-        return any(re.search(r"\btext\b", script) for script in self._session.setup.scripts.values())
-
-    def _without_address(self, response: Response, name: str) -> Response:
-        """URLs become paths that the connection takes again, and credentials are left out."""
-        connection = self._session.connection(name)
-        base = connection.base_url.partition("?")[0].rstrip("/")
-        place = urlsplit(base)
-        address = re.compile(rf"(?:{re.escape(place.scheme)}://{re.escape(place.netloc)})(?:{re.escape(place.path)})?")
-        auth = connection.auth
-        key = encode_params({auth.name: auth.value}) if auth and auth.place == "query" else None
-
-        def hidden(text: str) -> str:
-            text = re.sub(rf"{re.escape(key)}&|[?&]{re.escape(key)}", "", text) if key else text
-            return address.sub("", text)
-
-        headers = {name: hidden(value) for name, value in response.headers.items() if name != "set-cookie"}
-        if found := responses.links(response):
-            headers["link"] = ", ".join(f'<{hidden(link["url"])}>; rel="{rel}"' for rel, link in found.items())
-        return msgspec.structs.replace(response, url=hidden(response.url), headers=headers)
+        return any(re.search(r"\b(text|getattr)\b", script) for script in self._session.setup.scripts.values())
 
 
 def _status_error(response: Response) -> OndatraError:
