@@ -108,6 +108,16 @@ def test_another_origin_gets_no_body(case):
 
 
 @in_lockstep
+def test_another_origin_gets_no_query_with_a_secret_in_it(case):
+    other = case.make_server()
+    case.route("/", lambda request: Reply(302, {"Location": other.url + request.target}))
+    case.rest(f"params: {{team: '{case.variable('made-up-team')}'}}")
+    yield
+    assert "must not get the secret" in case.error
+    assert not other.requests
+
+
+@in_lockstep
 def test_a_refusal_by_another_origin_says_that_it_got_no_credentials(case):
     other = case.make_server()
     case.route("/", Reply(302, {"Location": other.route("/", Reply(401))}))

@@ -13,7 +13,7 @@ from ondatra.extract.http import auth, wire
 from ondatra.extract.http.call import Call, header_value, origin, parse_url, with_params
 from ondatra.extract.http.responses import absolute, status_error
 from ondatra.extract.messages import AccessToken, Channel, Permit, Release, Response, Secret, Setup, WhichAreSecret
-from ondatra.masking import basic_token, secrets_in_header
+from ondatra.masking import Secrets, basic_token, secrets_in_header
 from ondatra.settings.project import Connection
 
 DEFAULT_TIMEOUT = 30
@@ -116,18 +116,23 @@ class Route:
     def _visit_stranger(
         self, method: str, url: httpx.URL, headers: dict[str, str], body: bytes, pause: Pause
     ) -> httpx.Response:
-        if body:
-            message = f"{method} {self._home} is sent on to {url.scheme}://{url.netloc.decode()}"
-            raise OndatraError(f"{message}, which must not get its body", "send the request there yourself")
+        url = self._without_credentials(url)
+        # Any other secret may be a filter, so leaving it out could fetch the wrong rows.
+        if body or self._channel.ask(WhichAreSecret([value for _, value in url.params.multi_items()])):
+            message = f"{method} {self._home} is sent on to {url.scheme}://{url.netloc.decode()}, which must not get"
+            what = "its body" if body else "the secret in that link"
+            raise OndatraError(f"{message} {what}", "if you trust that address, send the request there yourself")
         harmless = {name: value for name, value in headers.items() if name in _HARMLESS_HEADERS}
-        return self._transmit(_request(method, self._without_secrets(url), harmless, body), None, pause)
+        return self._transmit(_request(method, url, harmless, body), None, pause)
 
-    def _without_secrets(self, url: httpx.URL) -> httpx.URL:
+    def _without_credentials(self, url: httpx.URL) -> httpx.URL:
         """A redirect or next link may carry our own query along."""
-        pairs = [(pair, unquote_plus(pair.partition("=")[2])) for pair in url.query.decode().split("&")]
-        secret = self._channel.ask(WhichAreSecret([value for _, value in pairs]))
-        kept = "&".join(pair for pair, value in pairs if value not in secret)
-        return url.copy_with(query=kept.encode() or None) if secret else url
+        credentials = Secrets()
+        for credential in self._auth.credentials if self._auth else ():
+            credentials.add(credential)
+        pairs = url.query.decode().split("&")
+        kept = [pair for pair in pairs if unquote_plus(pair.partition("=")[2]) not in credentials]
+        return url if kept == pairs else url.copy_with(query="&".join(kept).encode() or None)
 
     def _token(self, refused: str | None) -> str:
         return str(self._channel.ask(AccessToken(self.call.connection or "", refused)))
