@@ -53,6 +53,8 @@ PRINTS = {
     f"print(json.encode(json.decode({EXACT!r})))": EXACT,
     'r = http.get(URL + "/text")\nprint(r.ok, r.status_code, r.text, r.headers["x-a"])': "True 200 Malmö b",
     'print(http.get(URL + "/text").json)': "None",
+    'print(json.decode(http.get(URL + "/cut", expect=200).text + "]"))': '[{"n": 1}]',
+    'print([json.decode(line)["n"] for line in http.get(URL + "/lines").text.splitlines()])': "[1, 2]",
     'print(http.get(URL + "/text").links["next"]["url"] == URL + "/more")': "True",
     'r = http.get(URL + "/401", expect=[401])\nprint(r.ok, r.json["error"])': "False token expired",
     'print(http.get(URL + "/echo?a=1", params={"b": [1.5, True], "c": None, "d": "å &"}).json[1])': (
@@ -91,6 +93,7 @@ FAILS = [
     ('http.get(URL + "/401", expect=404)\nabort()', 1, "/401 answered 401"),
     ('r = http.get(URL + "/401")\nprint(r.json["data"])', 2, "answered 401", "token expired"),
     ('r = http.get(URL + "/broken")\nprint(r.json["data"])', 2, "not valid JSON", "byte 13", "-nan"),
+    ('save.rows(http.get(URL + "/cut").json or [])', 1, "/cut is not valid JSON", "expect=[200]"),
     ('http.get(URL + "/exact").json()', 1, "leave out the `()`"),
     ('http.get(URL + "/exact", header={})', 1, "did you mean `headers`"),
     ('print("%02d" % 1)', 1, 'format(value, "02d")'),
@@ -133,6 +136,8 @@ def ran(tmp_path_factory):
         server.route("/text", Reply(200, {"X-A": "b", "Link": '</more>; rel="next"'}, "Malmö"))
         server.route("/401", Reply(401, body={"error": "token expired"}))
         server.route("/broken", '{"latitude":-nan}')
+        server.route("/cut", Reply(200, {"Content-Type": "application/json"}, '[{"n": 1}'))
+        server.route("/lines", Reply(200, {"Content-Type": "application/json"}, '{"n": 1}\n{"n": 2}'))
         server.route("/rows", {"data": [{"n": 1}]})
         server.route("/echo", lambda request: [request.method, request.target, request.body.decode()])
         scripts = {

@@ -46,6 +46,9 @@ class Requests:
         if not is_ok and not call.expects(response.status):
             self._unnoticed = self._unnoticed or _status_error(response)
         packed, text = self._body(response)
+        if self._unreadable and _is_broken_json(response, self._unreadable) and not call.expects(response.status):
+            self._unreadable.hint = f"run again; if the script mends `resp.text`, pass `expect=[{response.status}]`"
+            self._unnoticed = self._unnoticed or self._unreadable
         if connection:
             response = concealed(response, self._session.connection(connection))
         return [is_ok, response.status, packed, text, response.headers, responses.links(response), response.url]
@@ -80,6 +83,12 @@ class Requests:
     @cached_property
     def _names_text(self) -> bool:
         return any(re.search(r"\b(text|getattr)\b", script) for script in self._session.setup.scripts.values())
+
+
+def _is_broken_json(response: Response, error: OndatraError) -> bool:
+    """`resp.json or []` would take such a reply for an empty page. JSON lines are not broken."""
+    claims_json = "json" in response.headers.get("content-type", "") and response.body.lstrip().startswith((b"{", b"["))
+    return claims_json and "trailing characters" not in error.message
 
 
 def _status_error(response: Response) -> OndatraError:
