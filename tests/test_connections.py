@@ -55,11 +55,12 @@ def test_a_digest_challenge_that_cannot_be_answered(case, challenge):
 
 
 @in_lockstep
-def test_a_script_gives_basic_auth_without_a_user(case):
+def test_basic_auth_without_a_user(case):
     case.route("/", ROWS)
-    case.script('save.rows(http.get("<URL>/", auth=("", "made-up")).json)')
+    case.connection(auth={"type": "basic", "password": "made-up"})
+    case.script('http.get("<URL>/", auth=("", "made-up"))\nsave.rows(connection("CASE").get("/"))')
     yield
-    assert case.requests[0].headers["Authorization"] == "Basic Om1hZGUtdXA="
+    assert [request.headers["Authorization"] for request in case.requests] == ["Basic Om1hZGUtdXA="] * 2
 
 
 @in_lockstep
@@ -182,6 +183,34 @@ def test_a_script_cannot_have_its_request_echoed(case):
     case.script('connection("CASE").request("TRACE", "/")')
     yield
     assert "`TRACE` is not a method" in case.error
+
+
+@in_lockstep
+def test_a_script_sees_neither_address_nor_credentials_and_can_still_page(case):
+    def page(next_path):
+        def answer(request):
+            target = f"{case.server.url}{next_path}?page=2&appid=made-up/KEY%2b1&tenant=hidden&v=hidden"
+            headers = {"Link": f"<{target}>; rel=next", "Content-Location": target, "X-Key": KEY, "Set-Cookie": "a=b"}
+            return Reply(200, headers, ROWS)
+
+        return answer
+
+    case.route("/hidden/a", page("/hidden/b"))
+    case.route("/hidden/b", page("/hidden2/c"))
+    case.route("/hidden2/c", ROWS)
+    case.connection(base_url=f"{case.server.url}/hidden?v=hidden", auth=AUTHS[3], params={"tenant": "hidden"})
+    case.script("""
+        api = connection("CASE")
+        first = api.request("GET", "/a")
+        second = api.request("GET", first.links["next"]["url"])
+        api.get(second.links["next"]["url"])
+        save.row({"seen": repr([api, dir(api), first])})
+    """)
+    yield
+    [seen] = case.column("seen")
+    assert not [word for word in ("127.0.0.1", "KEY", "hidden", "a=b") if word in seen]
+    assert case.requests[2].path == "/hidden2/c"
+    assert case.requests[2].query == {"page": "2", "appid": KEY, "tenant": "hidden", "v": "hidden"}
 
 
 @pytest.mark.parametrize("place", ["auth", "headers", "params", "base_url"])
