@@ -1,5 +1,6 @@
 """One response of a `rest` source: its records as JSON lines, and the values that paths in the config name."""
 
+import zlib
 from typing import Any
 
 import msgspec
@@ -7,6 +8,7 @@ from msgspec import Raw
 
 from ondatra.errors import LimitError, OndatraError, suggest
 from ondatra.extract.http import responses
+from ondatra.extract.http.compression import GZIP_MARK, inflate
 from ondatra.extract.messages import Response
 from ondatra.extract.rest.document import MISSING, Document
 from ondatra.extract.sink import as_lines, zip_columns
@@ -15,14 +17,13 @@ from ondatra.settings.project import Limits
 from ondatra.settings.rest import Rest
 
 _LINES = msgspec.json.Decoder(Raw)
-_GZIP_MARK = b"\x1f\x8b"
 _ERROR_KEYS = {"error", "errors", "message", "reason", "code", "status", "detail", "ok", "success", "error_description"}
 _MOST_KEYS_LISTED = 30
 
 
 class Page:
     def __init__(self, response: Response, rest: Rest, limits: Limits) -> None:
-        self.response = _unpacked(response, limits) if response.body.startswith(_GZIP_MARK) else response
+        self.response = _unpacked(response, limits) if response.body.startswith(GZIP_MARK) else response
         self.rest = rest
         self.document = Document()
         # Whether its one record was an object, where paging needs a list.
@@ -121,14 +122,10 @@ def _reports_error(document: Document, records: Any, *, is_graphql: bool = False
 
 def _unpacked(response: Response, limits: Limits) -> Response:
     """A download such as export.csv.gz, which HTTP itself does not unpack."""
-    import gzip
-    import io
-    import zlib
-
     most, what = units.size(limits.response_size, "response_size"), f"the reply to {responses.describe(response)}"
     try:
-        body = gzip.GzipFile(fileobj=io.BytesIO(response.body)).read(most + 1)
-    except (OSError, EOFError, zlib.error) as error:
+        body = inflate(response.body, most)
+    except zlib.error as error:
         raise OndatraError(f"{what} is a damaged gzip file: {error}", "run again") from None
     if len(body) > most:
         raise LimitError.passed(what, "response_size", limits.response_size, "ask for a smaller file")
