@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import zlib
 
 import pytest
 from support import Reply, drip, in_turn
@@ -208,3 +209,29 @@ def test_a_slice_fills_its_placeholders(case):
     day = case.result.slice
     assert case.rows("id, day::TEXT") == [(1, day)]
     assert case.requests[0].target.startswith(f"/{day}?from={day}")
+
+
+@in_lockstep
+def test_every_gzip_member_is_read(case):
+    case.route("/", Reply(200, {"Content-Encoding": "gzip"}, gzip.compress(b"id\na\n") + gzip.compress(b"b\n")))
+    case.rest("format: csv")
+    yield
+    assert case.column() == ["a", "b"]
+
+
+@in_lockstep
+def test_a_gzip_stream_that_is_cut_short_fails(case):
+    whole = gzip.compress(b"id\n" + b"".join(b"%d\n" % number for number in range(10_000)))
+    case.route("/", Reply(200, {"Content-Encoding": "gzip"}, whole[:5000]))
+    case.rest("format: csv, retry: 0")
+    yield
+    assert "broke off" in case.error
+
+
+@pytest.mark.parametrize("window", [15, -15], ids=["zlib", "bare"])
+@in_lockstep
+def test_both_kinds_of_deflate(case, window):
+    case.route("/", Reply(200, {"Content-Encoding": "deflate"}, zlib.compress(b"id\na\n", wbits=window)))
+    case.rest("format: csv")
+    yield
+    assert case.column() == ["a"]

@@ -4,6 +4,7 @@ import ssl
 import tempfile
 import threading
 import time
+import zlib
 from collections import defaultdict
 from functools import cache, partial
 from pathlib import Path
@@ -14,13 +15,14 @@ import httpx
 
 from ondatra.errors import LimitError, OndatraError
 from ondatra.extract.http.call import origin
+from ondatra.extract.http.compression import inflate
 from ondatra.settings import units
 from ondatra.settings.project import Limits
 
 Certificates = tuple[str | None, str | None, str | None]
 
 _CONNECT_SECONDS = 10
-# Four times httpcore's own, and still small enough that a thousandfold expansion of one read is harmless.
+# Four times httpcore's own.
 _READ_BYTES = 2**18
 _loading_certificates = threading.Lock()
 
@@ -72,13 +74,21 @@ def transmit(request: httpx.Request, certificates: Certificates, timeout: float,
 def _read_body(response: httpx.Response, limits: Limits) -> bytes:
     most = units.size(limits.response_size, "response_size")
     chunks, size = [], 0
-    for chunk in response.iter_bytes():
+    for chunk in response.iter_raw():
         chunks.append(chunk)
         size += len(chunk)
         if size > most:
-            what = f"the reply from {response.request.url.host}"
-            raise LimitError.passed(what, "response_size", limits.response_size, "ask for smaller pages")
-    return b"".join(chunks)
+            break
+    body = b"".join(chunks)
+    if 0 < size <= most and response.headers.get("content-encoding", "").lower() in ("gzip", "x-gzip", "deflate"):
+        try:
+            body = inflate(body, most)
+        except zlib.error as error:
+            raise httpx.DecodingError(str(error)) from None
+    if len(body) > most:
+        what = f"the reply from {response.request.url.host}"
+        raise LimitError.passed(what, "response_size", limits.response_size, "ask for smaller pages")
+    return body
 
 
 def proxy_for(url: httpx.URL) -> str | None:
