@@ -52,6 +52,7 @@ class Permits:
         self._lock = threading.Lock()
         self._timer: threading.Timer | None = None
         self._timer_due = float("inf")
+        self._is_closed = False
         # Told a host whose permits are waited for, so that those that workers keep come back.
         self.on_demand: Callable[[str], None] = lambda host: None
 
@@ -72,6 +73,14 @@ class Permits:
             self.on_demand(release.host)
         self._admit()
 
+    def close(self) -> None:
+        """Refuse all who wait, and all who come."""
+        with self._lock:
+            self._is_closed = True
+            if self._timer:
+                self._timer.cancel()
+        self._admit()
+
     def may_lend(self, permit: Permit) -> bool:
         """Whether a worker may use a permit again without asking: nothing counts, holds back or awaits it."""
         with self._lock:
@@ -87,7 +96,7 @@ class Permits:
             for key, queue in list(self._queues.items()):
                 gates = self._gates_of(*key)
                 while queue:
-                    if not queue[0].is_wanted():
+                    if self._is_closed or not queue[0].is_wanted():
                         decided.append((queue.popleft(), False))
                         continue
                     delays = [gate.delay(now) for gate in gates]

@@ -220,6 +220,7 @@ class Pool:
                 post.tasks = {}
         for post in posts:
             post.worker.kill()
+        self.permits.close()
         self.dispatch()
 
     def dispatch(self) -> None:
@@ -235,11 +236,13 @@ class Pool:
                         return
                     task_id = next(self._task_ids)
                     post.tasks[task_id] = assignment
+                    # Under the lock: later, it could rewind a page that another worker has taken over.
+                    task = assignment.errand.task()
                 except OndatraError as error:
                     failure = error
                 self.waiting.remove(assignment)
             if post:
-                post.worker.send(task_id, assignment.errand.task())
+                post.worker.send(task_id, task)
             else:
                 assignment.errand.receive(Finished(failure))
 

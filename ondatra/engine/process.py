@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import threading
@@ -116,7 +117,10 @@ class WorkerProcess:
         if "Timeout (" in last_words:
             cure = "look for one huge call, or a regular expression that backtracks"
             return LimitError.passed("computing without I/O", "script_seconds", f"{limits.script_seconds:g}s", cure)
-        hint = "run again; if it recurs, look for a very deep or very large value"
+        if self._process.returncode == -signal.SIGSEGV:
+            cure = f"look for a value nested far deeper than the limit `nesting` ({limits.nesting})"
+            return OndatraError("the worker process ran out of stack, or crashed", cure)
+        hint = "run again; if it recurs, check the machine's free memory"
         detail = "\n".join(last_words.strip().splitlines()[-3:])
         return OndatraError(f"the worker process died (exit code {self._process.returncode})", hint, detail=detail)
 
