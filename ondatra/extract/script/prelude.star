@@ -156,7 +156,7 @@ env_ = struct(get = _env_get)
 
 def _response(connection, method, url, options):
     ok, status_code, packed, text, headers, links, final_url = _checked_host("request", connection, method, url, options)
-    if not ok:
+    if not ok or not packed:
         _host("place_http_error", call_stack())
     return struct(
         ok = ok,
