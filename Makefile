@@ -13,7 +13,7 @@ demo: $(VENV)/.installed
 	$(BIN)/ondatrasql sql --database .ondatra/replay.duckdb "FROM mart.city_comparison"
 
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest -n auto
+	$(BIN)/pytest -n auto --dist loadfile
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
