@@ -41,7 +41,9 @@ class Trial:
     def strike(self, number, victims):
         """Give each blow that fell, with its outcome. Every victim meets every phase in turn."""
         chance = random.Random(SEED)
-        turns = [(victims[(a + b) % len(victims)], PHASES[b]) for a, b in product(range(len(victims)), range(6))]
+        turns = [
+            (victims[(a + b) % len(victims)], PHASES[b]) for a, b in product(range(len(victims)), range(len(PHASES)))
+        ]
         fallen, turns = [], cycle(turns)
         while len(fallen) < number:
             in_a_row = min(chance.randint(1, 4), number - len(fallen))
@@ -74,7 +76,7 @@ class Trial:
     def _aim(self, chance, day, victim, phase):
         durations = self._durations[day][phase]
         # Only some models export, and their calls are the long ones.
-        (call,) = chance.choices(range(len(durations)), durations if phase == "export" else None)
+        (call,) = chance.choices(list(durations), durations.values() if phase == "export" else None)
         return Blow(victim, phase, call, chance.uniform(-0.1, 1) * durations[call])
 
     def _run(self, blow):

@@ -17,6 +17,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 PHASES = ("open", "fetch", "load", "commit", "export", "tidy")
+_CHANGES = ("ALTER", "CREATE", "DELETE", "DROP", "INSERT", "MERGE", "UPDATE")
 
 
 @dataclass
@@ -35,7 +36,7 @@ class Outcome:
     stdout: str
     stderr: str
     workers: list = field(default_factory=list)  # process ids
-    durations: dict = field(default_factory=dict)  # by phase: how long each call took
+    durations: dict = field(default_factory=dict)  # by phase, and by the call's number: how long it took
     struck_in: list | None = None  # the phases that were under way at the blow, if it fell
     seconds_to_end: float | None = None  # from the blow
 
@@ -57,8 +58,8 @@ class Saboteur:
             match json.loads(line):
                 case ["worker", pid]:
                     outcome.workers.append(pid)
-                case ["call", phase, seconds]:
-                    outcome.durations.setdefault(phase, []).append(seconds)
+                case ["call", phase, call, seconds]:
+                    outcome.durations.setdefault(phase, {})[call] = seconds
                 case ["blow", phases, at]:
                     outcome.struck_in, outcome.seconds_to_end = phases, ended - at
         return outcome
@@ -81,6 +82,13 @@ class _Trap:
         from ondatra.batch.spool import Spool
         from ondatra.engine import job
         from ondatra.warehouse import database
+        from ondatra.warehouse.transaction import Transaction
+
+        def is_loading(*_):
+            return getattr(self._this_thread, "phase", None) == "load"
+
+        def changes_something(transaction, sql, *_):
+            return is_loading() and sql.lstrip().startswith(_CHANGES)
 
         self._wrap(database, "_attach", "open")
         self._wrap(database.Database, "__init__", "open")
@@ -88,17 +96,20 @@ class _Trap:
         self._wrap(Spool, "append", "fetch")
         self._wrap(Spool, "confirm", "fetch")
         self._wrap(job, "commit", "load")
-        self._wrap(database.Database, "_commit", "commit", only_within="load")
+        # Time alone would seldom hit the moments between these, which are those that could tear a table.
+        self._wrap(Transaction, "run", "load", only_if=changes_something)
+        self._wrap(Transaction, "rows", "load", only_if=changes_something)
+        self._wrap(database.Database, "_commit", "commit", only_if=is_loading)
         self._wrap(job, "export", "export")
         self._wrap(Spool, "close", "tidy")
         self._wrap(database, "_detach", "tidy")
         self._note_workers()
 
-    def _wrap(self, owner, name, phase, only_within=None):
+    def _wrap(self, owner, name, phase, only_if=None):
         original = getattr(owner, name)
 
         def wrapped(*args, **kwargs):
-            if only_within and getattr(self._this_thread, "phase", None) != only_within:
+            if only_if and not only_if(*args):
                 return original(*args, **kwargs)
             if phase == "export":
                 # Waiting for the writer is not exporting.
@@ -113,9 +124,11 @@ class _Trap:
     def _in(self, phase):
         outer, self._this_thread.phase = getattr(self._this_thread, "phase", None), phase
         with self._lock:
-            is_chosen = self._blow and (self._blow.phase, self._blow.call) == (phase, self._calls[phase])
+            call = self._calls[phase]
             self._calls[phase] += 1
-            self._under_way.update({phase: 1, outer: -1})
+            self._under_way[phase] += 1
+            self._under_way[outer] -= 1
+        is_chosen = self._blow and (self._blow.phase, self._blow.call) == (phase, call)
         if is_chosen and self._blow.delay <= 0:
             self._strike()
         elif is_chosen:
@@ -124,11 +137,12 @@ class _Trap:
         try:
             yield
         finally:
-            self._note("call", phase, time.monotonic() - started)
+            self._note("call", phase, call, time.monotonic() - started)
             if is_chosen:
                 self._strike()
             with self._lock:
-                self._under_way.update({phase: -1, outer: 1})
+                self._under_way[phase] -= 1
+                self._under_way[outer] += 1
             self._this_thread.phase = outer
 
     def _strike(self):
