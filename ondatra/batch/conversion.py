@@ -34,6 +34,7 @@ _TEXT_FORMS = {
     "TIMESTAMP_MS": (_WHOLE_SECONDS % "[0-9]{1,3}",) * 2,
     "TIMESTAMP_NS": (_WHOLE_SECONDS % "[0-9]{1,9}",) * 2,
     "TIME": (times.CLOCK,) * 2,
+    "UUID": (r"[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}",) * 2,
 }
 
 
@@ -75,9 +76,21 @@ def _converter(type_: Type, declared: bool) -> Converter:
     if type_ in _TEXT_FORMS:
         matches = re.compile(_TEXT_FORMS[type_][not declared]).fullmatch
         return lambda value: value if type(value) is str and matches(value) else None
-    if type_.startswith("MAP(") and type_.endswith(("VARCHAR)", "JSON)")):
-        return lambda value: value if type(value) is dict else None
-    # UUID, INTERVAL, ENUM and the like: DuckDB reads these from text, and refuses what it cannot.
+    return _rare_converter(type_, declared)
+
+
+def _rare_converter(type_: str, declared: bool) -> Converter:
+    """For types that only a declaration gives, and that are known here by their spelling alone."""
+    if array := re.fullmatch(r"(.+)\[(\d*)\]", type_):
+        items = partial(_to_list, converter(array[1], declared=declared))
+        return lambda value: items(value) if type(value) is list and array[2] in ("", str(len(value))) else None
+    if map_ := re.fullmatch(r"MAP\(VARCHAR, (.+)\)", type_):
+        convert = converter(map_[1], declared=declared)
+        return lambda value: {key: convert(item) for key, item in value.items()} if type(value) is dict else None
+    if type_.startswith("ENUM("):
+        labels = {label.replace("''", "'") for label in re.findall(r"'((?:[^']|'')*)'", type_)}
+        return lambda value: value if type(value) is str and value in labels else None
+    # INTERVAL, BLOB and the like: DuckDB reads these from text, and refuses what it cannot.
     return lambda value: value if type(value) is str else None
 
 

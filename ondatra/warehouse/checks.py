@@ -32,6 +32,8 @@ def run_check(sql: Transaction, check: Check, subject: Subject, kind: Kind) -> O
     """The failure, if it fails."""
     try:
         finding = _named(sql, check, subject) if check.form else _expression(sql, check, subject.relation, kind)
+    except duckdb.OutOfMemoryException:
+        raise
     except duckdb.Error as error:
         failure = explain(error)
         failure.message, failure.line = (f"{check.level} `{check.text}` cannot run: {failure.message}", check.line)

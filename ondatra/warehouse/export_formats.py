@@ -1,5 +1,6 @@
 """Rows -> one CSV or Parquet file that holds every value exactly."""
 
+import os
 import re
 from pathlib import Path
 
@@ -35,6 +36,9 @@ class FileWriter:
             count = self._sql.number(
                 f"COPY (SELECT {columns} FROM {rows} t) TO {literal(str(partial))} ({options}, USE_TMP_FILE false)"
             )
+            # The database is about to forget that this was due, so it has to survive a power cut.
+            with partial.open("r+b") as file:
+                os.fsync(file)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)

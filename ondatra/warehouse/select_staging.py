@@ -1,6 +1,6 @@
 """A model's SELECT -> a relation, with the types that the table will have."""
 
-from ondatra.batch.types import FieldPath, ListOf, Type, is_number, is_time, to_sql
+from ondatra.batch.types import FieldPath, ListOf, Type, is_number, is_time, spell_path, to_sql
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
 from ondatra.periods import Span
@@ -74,7 +74,9 @@ def _common(sql: Transaction, table: str, path: FieldPath, stored: Type, own: Ty
         return "VARCHAR"
     if not (is_number(stored) and is_number(own)) and not (is_time(stored) and is_time(own)):
         row, value = sql.rows(f"SELECT n, v::VARCHAR FROM {values} LIMIT 1")[0]
-        message = f"column `{path[0]}`, row {row}: {value} is {to_sql(own)}, and the table holds {to_sql(stored)}"
+        message = (
+            f"column `{spell_path(path)}`, row {row}: {value} is {to_sql(own)}, and the table holds {to_sql(stored)}"
+        )
         raise OndatraError(message, "cast it in the SELECT, declare its type under `columns`, or use `--full-refresh`")
     if not casting.first_loss(sql, values, "v", own, stored):
         return stored

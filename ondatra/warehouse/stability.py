@@ -42,9 +42,6 @@ class Stability:
         state = self._database.state.of(model.name)
         if model.settings.kind != "table" or not state or state.fingerprint != fingerprint:
             return False
-        # A model that reads its own table changes its input by running.
-        if any(self._catalog.owner(self._catalog.resolve(name, model)) is model for name in model.usage.tables):
-            return False
         versions = self._versions(model, {})
         views = [view for name in versions if (view := self._catalog.owner(name)) and view.settings.kind == "view"]
         return None not in versions.values() and all(self._is_stable(each.usage) for each in (model, *views))

@@ -52,7 +52,9 @@ class Staged(Struct):
     def store(self, sql: Transaction, table: str, select: str) -> None:
         """From here on, the rows are those of `table`, made from `select`."""
         temporary = "TEMPORARY " if table == _BATCH else ""
-        self.rows = sql.number(f"CREATE OR REPLACE {temporary}TABLE {table} AS {select}")
+        count = sql.rows(f"CREATE OR REPLACE {temporary}TABLE {table} AS {select}")
+        # DuckDB runs a PIVOT as several statements, and then gives no count.
+        self.rows = count[0][0] if count else sql.number(f"SELECT count(*) FROM {table}")
         self.relation = table
 
     def materialise(self, sql: Transaction) -> None:

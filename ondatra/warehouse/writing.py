@@ -55,7 +55,9 @@ class TableWrite:
     def check(self, relation: str, *levels: str) -> None:
         subject = Subject(relation, self._rows_before, self._load.clock)
         for check in self.table.checks:
-            if check.level in levels and (failure := run_check(self._sql, check, subject, self._kind)):
+            # Only the table can shrink, so that is judged with the audits.
+            level = "audit" if (check.form, check.level) == ("max_shrink", "constraint") else check.level
+            if level in levels and (failure := run_check(self._sql, check, subject, self._kind)):
                 if check.level != "warning":
                     raise failure
                 self.change.warnings.append("\n".join(filter(None, [failure.message, failure.detail])))

@@ -75,7 +75,7 @@ class Story:
         self.requests = []
         self._stage = stage
         self._sql_settings = None
-        self._select = None
+        self._select = self._first_select = None
 
     def write(self, name, text):
         return self._stage.project.write(f"models/{self.schema}/{name}", text.replace("@.", f"{self.schema}."))
@@ -109,7 +109,9 @@ class Story:
     def serve(self, answer):
         """Rows, or whatever a route can answer."""
         if self._sql_settings is not None:
-            self._select = _select_of(answer) if answer else f"FROM ({self._select}) LIMIT 0"
+            # An empty result has the columns of the first.
+            self._first_select = self._first_select or _select_of(answer)
+            self._select = _select_of(answer) or f"FROM ({self._first_select}) LIMIT 0"
             return self.sql(self._select, **self._sql_settings)
 
         def reply(request):
