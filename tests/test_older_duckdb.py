@@ -21,7 +21,7 @@ connection = duckdb.connect(sys.argv[1], read_only=True, config={"autoinstall_kn
 connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
 found = {}
 for schema, name in connection.execute("SELECT table_schema, table_name FROM information_schema.tables").fetchall():
-    rows = f"(SELECT to_json(r)::VARCHAR AS text FROM {schema}.{name} r)"
+    rows = f"(SELECT to_json(r)::VARCHAR AS text FROM (SELECT COLUMNS(*)::VARCHAR FROM {schema}.{name}) r)"
     summary = f"SELECT count(*), md5(string_agg(text ORDER BY text)) FROM {rows}"
     found[f"{schema}.{name}"] = connection.execute(summary).fetchone()
 found["macros"] = connection.execute("SELECT twice(2), doubled([1]), (SELECT count(*) FROM first_ids(3))").fetchone()

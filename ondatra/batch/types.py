@@ -1,6 +1,6 @@
 """Column types as a tree: a DuckDB scalar's name, a list, or a struct as a dict."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 from ondatra.sqltext import quote
 
@@ -22,11 +22,16 @@ INTEGER_RANGES = {
 
 
 def is_number(type_: Type) -> bool:
-    return isinstance(type_, str) and (type_ in INTEGER_RANGES or type_.startswith(("DOUBLE", "FLOAT", "DECIMAL")))
+    return _is_scalar(type_) and (type_ in INTEGER_RANGES or type_.startswith(("DOUBLE", "FLOAT", "DECIMAL")))
 
 
 def is_time(type_: Type) -> bool:
-    return isinstance(type_, str) and type_.startswith(("DATE", "TIMESTAMP"))
+    return _is_scalar(type_) and type_.startswith(("DATE", "TIMESTAMP"))
+
+
+def _is_scalar(type_: Type) -> TypeGuard[str]:
+    """An array of fixed size, such as `DOUBLE[3]`, is known by its spelling too."""
+    return isinstance(type_, str) and not type_.endswith("]")
 
 
 def to_sql(type_: Type) -> str:
