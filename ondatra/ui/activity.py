@@ -1,0 +1,120 @@
+"""The run or preview that the page has started. It has a process of its own, which can be stopped."""
+
+import subprocess
+import sys
+import threading
+from collections import Counter, deque
+from pathlib import Path
+from typing import IO, Any, cast
+
+import msgspec
+from msgspec import Struct
+
+from ondatra.errors import OndatraError
+from ondatra.ui.failures import ConflictError
+
+_BOOT = "import sys; sys.path[:] = sys.argv[1:]; from ondatra.ui.runner import main; main()"
+_KEPT_EVENTS = 5000
+
+
+class RunRequest(Struct, tag="run"):
+    models: list[str] = []
+    date: str | None = None
+    start_date: str | None = None
+    end_date: str | None = None
+
+
+class PreviewRequest(Struct, tag="preview"):
+    model: str
+    date: str | None = None
+
+
+class Order(Struct):
+    root: str
+    database: str | None
+    replay: bool
+    request: RunRequest | PreviewRequest
+
+
+class Activity(Struct):
+    id: int
+    action: str
+    # The one that is previewed.
+    model: str | None
+    running: bool = True
+    stopped: bool = False
+    jobs: int = 0
+    results: Counter[str] = msgspec.field(default_factory=Counter)
+    # What kept it from starting or ending.
+    problems: list[dict[str, Any]] = []
+
+
+class Activities:
+    """One at a time, as the database has one writer."""
+
+    def __init__(self, root: Path, database: Path | None, replay: bool) -> None:
+        self._root, self._database, self.replay = root, database, replay
+        self._lock = threading.Lock()
+        self._latest: Activity | None = None
+        self._orders: IO[bytes] | None = None
+        self._preview: dict[str, Any] | None = None
+        self._events: deque[tuple[int, dict[str, Any]]] = deque(maxlen=_KEPT_EVENTS)
+        self._count = 0
+
+    def start(self, request: RunRequest | PreviewRequest) -> None:
+        with self._lock:
+            if self._latest and self._latest.running:
+                raise ConflictError(f"a {self._latest.action} is under way", "wait for it, or stop it")
+            # Its own session: Ctrl-C is for the server, which then ends it by closing its input.
+            command, pipe = [sys.executable, "-c", _BOOT, *sys.path], subprocess.PIPE
+            process = subprocess.Popen(command, stdin=pipe, stdout=pipe, start_new_session=True)
+            order = Order(str(self._root), str(self._database) if self._database else None, self.replay, request)
+            self._orders = cast(IO[bytes], process.stdin)
+            self._orders.write(msgspec.json.encode(order) + b"\n")
+            self._orders.flush()
+            model = request.model if isinstance(request, PreviewRequest) else None
+            number = self._latest.id + 1 if self._latest else 1
+            self._latest, self._preview = Activity(number, "run" if model is None else "preview", model), None
+            self._events.clear()
+            threading.Thread(target=self._follow, args=(process, self._latest), daemon=True).start()
+
+    def stop(self) -> None:
+        with self._lock:
+            if self._latest and self._latest.running and self._orders:
+                self._latest.stopped = True
+                self._orders.close()
+
+    close = stop
+
+    def since(self, after: int) -> dict[str, Any]:
+        with self._lock:
+            events = [event for number, event in self._events if number > after]
+            return {"activity": msgspec.to_builtins(self._latest), "events": events, "event": self._count}
+
+    def preview(self) -> dict[str, Any] | None:
+        return self._preview
+
+    def _follow(self, process: subprocess.Popen[bytes], activity: Activity) -> None:
+        with process:
+            for line in process.stdout or ():
+                # A process that is killed may leave half a line.
+                if line.endswith(b"\n"):
+                    with self._lock:
+                        self._hear(activity, msgspec.json.decode(line))
+            code = process.wait()
+        with self._lock:
+            if code and not activity.stopped:
+                hint = "each table is as it was, or fully updated; run it again"
+                activity.problems = [OndatraError(f"the {activity.action} ended with code {code}", hint).as_dict()]
+            activity.running = False
+
+    def _hear(self, activity: Activity, told: dict[str, Any]) -> None:
+        if told["type"] == "failure":
+            activity.problems = told["problems"]
+        elif told["type"] == "preview":
+            self._preview = told
+        else:
+            activity.jobs = told.get("jobs", activity.jobs)
+            activity.results.update([told["result"]["status"]] if "result" in told else [])
+            self._count += 1
+            self._events.append((self._count, told))

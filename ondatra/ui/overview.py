@@ -1,0 +1,63 @@
+"""What `Project` knows of the models, in the shapes that the page draws."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from ondatra.inspection.status import ModelStatus
+from ondatra.project import Project
+from ondatra.ui.tables import as_text
+
+_SHOWN_RUNS = 50
+_ERROR = re.compile(r"(?:(?P<file>\S+\.\w+)(?::(?P<line>\d+))?: )?(?P<message>.*)\n?(?P<detail>(?s:.*))")
+
+
+class OfModel(msgspec.Struct):
+    model: str
+
+
+def contents(project: Project) -> dict[str, Any]:
+    """It opens no database, so the canvas is drawn even while a run holds that."""
+    models, connectors = project.contents()
+    sources = msgspec.to_builtins(connectors)
+    for parameter in (parameter for source in sources for parameter in source["parameters"]):
+        parameter["default"] = as_text(parameter["default"])
+    return {"name": project.root.name, "models": models, "connectors": sources, "lineage": project.lineage()}
+
+
+def status(project: Project) -> dict[str, Any]:
+    return {it.model: _standing(it) for it in project.status()}
+
+
+def _standing(status: ModelStatus) -> dict[str, Any]:
+    return {
+        "failed": status.state == "failed",
+        "last_run": status.last_run,
+        "rows": status.rows,
+        "missing": sum(one.state != "done" for one in status.slices),
+        "error": _problem(status.error),
+    }
+
+
+def schema(project: Project, asked: OfModel) -> dict[str, Any]:
+    found = project.describe(asked.model)
+    settings = {key: as_text(value) for key, value in found.settings.items() if key not in ("columns", "description")}
+    return {"tables": found.tables, "settings": settings, "problems": found.problems}
+
+
+def runs(project: Project, asked: OfModel) -> list[dict[str, Any]]:
+    history = project.history(asked.model, limit=_SHOWN_RUNS)
+    return [msgspec.structs.asdict(run) | {"error": _problem(run.error)} for run in history]
+
+
+def slices(project: Project, asked: OfModel) -> dict[str, list[str]]:
+    (found,) = project.status(asked.model)
+    return {state: [it.slice for it in found.slices if it.state == state] for state in ("done", "missing", "failed")}
+
+
+def _problem(error: str | None) -> dict[str, Any] | None:
+    """The history keeps an error as it was printed; this takes it apart again."""
+    told, _, hint = (error or "").partition("\n  fix: ")
+    parts = _ERROR.fullmatch(told)
+    return parts.groupdict() | {"hint": hint} if parts and error else None

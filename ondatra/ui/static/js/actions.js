@@ -1,0 +1,20 @@
+// Starting a run or a preview, and the buttons that do so.
+
+import { call } from "./api.js";
+import { h } from "./dom.js";
+import { showFailure } from "./parts/dialog.js";
+import { refresh } from "./pulse.js";
+import { isBusy, on } from "./store.js";
+
+export async function start(action, request = {}) {
+  await call(action, request).catch(showFailure);
+  await refresh();
+}
+
+/** One run at a time: such a button rests while another is under way. */
+export const startButton = (selector, label, onclick, attributes = {}) =>
+  h(`button.starts${selector}`, { onclick, disabled: isBusy(), ...attributes }, label);
+
+on("activity", () => {
+  for (const button of document.querySelectorAll(".starts")) button.disabled = isBusy();
+});

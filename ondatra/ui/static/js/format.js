@@ -1,0 +1,18 @@
+// Numbers, times and types in words.
+
+const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
+
+export const grouped = (number) => number.toLocaleString("en");
+export const counted = (number, noun) => `${grouped(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const rounded = (number) => number.toLocaleString("en", { maximumSignificantDigits: 6 });
+export const duration = (seconds) => (seconds < 1 ? `${Math.round(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
+export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
+export function ago(time) {
+  const seconds = (Date.now() - Date.parse(time)) / 1000;
+  const unit = UNITS.find(([, length]) => seconds >= length);
+  return unit ? `${counted(Math.floor(seconds / unit[1]), unit[0])} ago` : "just now";
+}
+
+export const isNumber = (type) => /^(U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\))$/.test(type);
+export const isTime = (type) => /^(DATE|TIMESTAMP[A-Z_ ]*)$/.test(type);

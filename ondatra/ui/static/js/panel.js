@@ -1,0 +1,110 @@
+// The panel beside the canvas: the open node's heading and tabs, or the SQL box.
+
+import { start, startButton } from "./actions.js";
+import { addModel } from "./add-model.js";
+import { focusNode } from "./canvas/canvas.js";
+import { byId, fill, h } from "./dom.js";
+import { ago } from "./format.js";
+import { blank } from "./parts/notices.js";
+import { go, link, route } from "./route.js";
+import { LABELS, stateOf } from "./states.js";
+import { modelNamed, on, store } from "./store.js";
+import { codeTab } from "./tabs/code.js";
+import { dataTab } from "./tabs/data.js";
+import { previewTab } from "./tabs/preview.js";
+import { runsTab } from "./tabs/runs.js";
+import { schemaTab } from "./tabs/schema.js";
+import { slicesTab } from "./tabs/slices.js";
+import { connectionTab, connectorTab } from "./tabs/sources.js";
+import { sqlTab } from "./tabs/sql.js";
+
+// A tab is `(subject, signal) => element`; the signal tells it when it has been closed.
+const MODEL_TABS = { data: dataTab, schema: schemaTab, code: codeTab, runs: runsTab, slices: slicesTab, preview: previewTab };
+
+const panel = byId("panel");
+const [header, tablist] = [h("header"), h("div", { role: "tablist", onkeydown: moveAmongTabs })];
+const content = h(".content.stack", { role: "tabpanel" });
+let shown = { key: null, closing: new AbortController() };
+
+panel.append(header, tablist, content);
+on("project data activity", draw);
+addEventListener("hashchange", () => {
+  const hadFocus = panel.contains(document.activeElement);
+  draw();
+  if (!hadFocus && !panel.contains(document.activeElement)) header.querySelector("h2")?.focus();
+});
+panel.addEventListener("keydown", (event) => event.key === "Escape" && close());
+
+function close() {
+  focusNode(route().id);
+  go();
+}
+
+function draw() {
+  const { type, name, tab: wanted } = route();
+  const page = PAGES[type]?.(name);
+  panel.hidden = !page;
+  if (!page) return show(null, () => null);
+  const names = Object.keys(page.tabs);
+  const tab = names.includes(wanted) ? wanted : names[0];
+  const closer = h("button.quiet.close", { "aria-label": "Close", "data-key": "close", onclick: close }, "×");
+  const title = h("h2.grow", { tabindex: -1, "data-key": "title" }, page.title ?? name);
+  fill(header, h(".row", title, page.buttons, closer), page.about);
+  fill(tablist, names.length > 1 && names.map((it) => tabButton(it, it === tab)));
+  show(link(type, name, tab), (signal) => page.tabs[tab](page.subject, signal));
+}
+
+function show(key, open) {
+  if (key === shown.key) return;
+  shown.closing.abort();
+  shown = { key, closing: new AbortController() };
+  fill(content, open(shown.closing.signal));
+  content.querySelector("[autofocus]")?.focus();
+}
+
+function tabButton(tab, isSelected) {
+  const { type, name } = route();
+  const attributes = { role: "tab", "aria-selected": isSelected, tabindex: isSelected ? 0 : -1, "data-key": tab };
+  return h("button", { ...attributes, onclick: () => go(type, name, tab) }, tab[0].toUpperCase() + tab.slice(1));
+}
+
+function moveAmongTabs({ key, target }) {
+  const next = { ArrowRight: target.nextSibling ?? tablist.firstChild, ArrowLeft: target.previousSibling ?? tablist.lastChild }[key];
+  next?.focus();
+  next?.click();
+}
+
+const PAGES = {
+  sql: () => ({ title: "SQL", about: h("p.muted", "One read-only SELECT over the project's tables."), tabs: { sql: sqlTab } }),
+  model: (name) => orGone(modelNamed(name), modelPage),
+  connection: (name) => ({ subject: name, about: h("p.muted", "Connection"), tabs: { connection: connectionTab } }),
+  connector: (name) => orGone(store.project.connectors.find((it) => it.name === name), connectorPage),
+};
+
+const orGone = (subject, page) =>
+  subject ? { subject, ...page(subject) } : { tabs: { gone: () => blank("Not found", "Its file was moved or removed.") } };
+
+const connectorPage = ({ name, doc }) => ({
+  buttons: h("button", { onclick: () => addModel(name) }, "Use in a new model"),
+  about: h("p.muted", doc ?? "Connector"),
+  tabs: { connector: connectorTab },
+});
+
+function modelPage(model) {
+  const { name, kind, source, tags, description, every } = model;
+  const { state } = stateOf(model);
+  const lastRun = store.status[name]?.last_run;
+  const preview = () => (go("model", name, "preview"), start("preview", { model: name }));
+  const badges = [kind, source, ...tags.map((tag) => `#${tag}`)].filter(Boolean).map((it) => h("span.badge", it));
+  return {
+    buttons: [
+      startButton("", "Preview", preview, { "data-key": "preview" }),
+      startButton(".primary", "Run now", () => start("run", { models: [name] }), { "data-key": "run" }),
+    ],
+    about: [
+      h(".row.wrap", h(`span.badge.${state}`, LABELS[state]), badges, lastRun && h("small.muted", `last run ${ago(lastRun)}`)),
+      description && h("p.muted", description),
+    ],
+    tabs: Object.fromEntries(Object.entries(MODEL_TABS).filter(([tab]) => tab !== "slices" || every)),
+  };
+}

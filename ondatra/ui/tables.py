@@ -1,0 +1,148 @@
+"""The SELECTs behind the Data tab and the SQL box. Values leave as text: a browser would round wide numbers."""
+
+import math
+from itertools import groupby
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ondatra.catalog.sql import one_statement
+from ondatra.errors import OndatraError, suggest
+from ondatra.project import Project
+from ondatra.sqltext import quote, quote_table
+from ondatra.warehouse.reading import Rows
+
+# Well within the time that a run from the terminal waits for the database.
+_SECONDS = 10
+_MOST_ROWS = 1000
+_COUNTED_EXACTLY = 200_000
+_MOST_POINTS = 500
+_MOST_GROUPS = 8
+
+
+class OfTable(Struct):
+    table: str
+
+
+class Page(OfTable):
+    sort: str | None = None
+    descending: bool = False
+    offset: Annotated[int, Meta(ge=0)] = 0
+    limit: Annotated[int, Meta(ge=1, le=_MOST_ROWS)] = 50
+
+
+class Series(OfTable):
+    values: Annotated[list[str], Meta(min_length=1)]
+    # None leaves the choice to us; an empty `split` is none.
+    time: str | None = None
+    split: str | None = None
+
+
+class Query(Struct):
+    query: str
+
+
+def rows(project: Project, page: Page) -> dict[str, Any]:
+    table = quote_table(page.table)
+    direction = "DESC" if page.descending else "ASC"
+    # Without the row number, rows that tie could turn up on two pages.
+    order = "" if page.sort is None else f"ORDER BY {quote(page.sort)} {direction} NULLS LAST, row_number() OVER ()"
+    found = _select(project, f"FROM {table} {order} LIMIT {page.limit} OFFSET {page.offset}")
+    return as_grid(found) | {"total": _count(project, table)}
+
+
+def query(project: Project, asked: Query) -> dict[str, Any]:
+    found = _select(project, f"FROM ({one_statement(asked.query)}\n) LIMIT {_MOST_ROWS + 1}")
+    more, found.values = len(found.values) > _MOST_ROWS, found.values[:_MOST_ROWS]
+    return as_grid(found) | {"more": more}
+
+
+def summary(project: Project, asked: OfTable) -> dict[str, Any]:
+    table = quote_table(asked.table)
+    types, total = _types(project, table), _count(project, table)
+    estimated = total > _COUNTED_EXACTLY
+    distinct = "approx_count_distinct({0})" if estimated else "count(DISTINCT {0})"
+    figures = (
+        f"{{filled: count({{0}}), 'distinct': {distinct}, min: min({{0}})::VARCHAR, max: max({{0}})::VARCHAR, "
+        "mean: avg(try_cast({0}::VARCHAR AS DOUBLE))}"
+    )
+    (found,) = _select(project, f"SELECT {', '.join(figures.replace('{0}', quote(it)) for it in types)} FROM {table}").values
+    columns = [{"name": name, "type": type_, **it} for (name, type_), it in zip(types.items(), found, strict=True)]
+    return {"total": total, "estimated": estimated, "columns": columns}
+
+
+def series(project: Project, asked: Series) -> dict[str, Any]:
+    """One line for each of `values`, or with a split, for each group of the first."""
+    table = quote_table(asked.table)
+    types = _types(project, table)
+    times = [name for name, type_ in types.items() if type_ == "DATE" or type_.startswith("TIMESTAMP")]
+    texts = [name for name, type_ in types.items() if type_ == "VARCHAR"]
+    if not times or asked.time not in (None, *times):
+        raise OndatraError(f"{asked.table} has no such time column", suggest(asked.time or "", times))
+    counts = ", ".join(f"approx_count_distinct({quote(name)})" for name in (*times, *texts))
+    distinct = dict(zip((*times, *texts), _select(project, f"SELECT {counts} FROM {table}").values[0], strict=True))
+    time = asked.time or max(times, key=distinct.__getitem__)
+    split = asked.split
+    if split is None:
+        repeats = _count(project, table) > 1.5 * distinct[time]
+        split = next((name for name in texts if repeats and 1 < distinct[name] <= 3 * _MOST_GROUPS), "")
+    values = asked.values[:1] if split else asked.values
+    found = _select(project, _points(table, time, values, split)).values
+    groups = [(group, list(points)) for group, points in groupby(found, key=lambda point: point[0])]
+    lines = [
+        {"column": name, "group": group, "points": [[point[1], _finite(point[index])] for point in points]}
+        for group, points in groups[:_MOST_GROUPS]
+        for index, name in enumerate(values, 3)
+    ]
+    averaged, more = any(point[2] > 1 for point in found), len(groups) > _MOST_GROUPS
+    return {"time": time, "split": split, "lines": lines, "averaged": averaged, "more_groups": more}
+
+
+def _points(table: str, time: str, values: list[str], split: str) -> str:
+    """Rows of group, milliseconds, number of rows, and each value's mean; the largest groups come first."""
+    group = f"coalesce({quote(split)}::VARCHAR, 'null')" if split else "NULL::VARCHAR"
+    picked = ", ".join(f"{quote(name)}::DOUBLE AS v{index}" for index, name in enumerate(values))
+    means = ", ".join(f"avg(v{index})" for index in range(len(values)))
+    return f"""
+        WITH points AS (SELECT {group} AS g, epoch_ms({quote(time)}) AS t, {picked} FROM {table}
+                        WHERE isfinite({quote(time)})),
+        kept AS (SELECT g, count(*) AS size FROM points GROUP BY g ORDER BY size DESC, g LIMIT {_MOST_GROUPS + 1}),
+        axis AS (SELECT min(t) AS low, (max(t) - min(t)) // {_MOST_POINTS} + 1 AS step,
+                        approx_count_distinct(t) > {_MOST_POINTS} AS is_dense FROM points)
+        SELECT kept.g, min(t) AS moment, count(*), {means}
+        FROM points JOIN kept ON points.g IS NOT DISTINCT FROM kept.g CROSS JOIN axis
+        GROUP BY kept.g, size, CASE WHEN is_dense THEN (t - low) // step ELSE t END
+        ORDER BY size DESC, kept.g, moment"""
+
+
+def as_grid(found: Rows) -> dict[str, Any]:
+    # In a JSON column, 7 and "7" must not look the same.
+    spell = [_as_json if type_ == "JSON" else as_text for type_ in found.types]
+    values = [[text(value) for text, value in zip(spell, row, strict=True)] for row in found.values]
+    return {"columns": found.columns, "types": found.types, "values": values}
+
+
+def as_text(value: object) -> str | None:
+    return value if isinstance(value, str) else _as_json(value)
+
+
+def _as_json(value: object) -> str | None:
+    return None if value is None else msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
+
+
+def _finite(value: object) -> float | None:
+    return value if isinstance(value, float) and math.isfinite(value) else None
+
+
+def _types(project: Project, table: str) -> dict[str, str]:
+    found = _select(project, f"FROM {table} LIMIT 0")
+    return dict(zip(found.columns, found.types, strict=True))
+
+
+def _count(project: Project, table: str) -> int:
+    return int(_select(project, f"SELECT count(*) FROM {table}").values[0][0])
+
+
+def _select(project: Project, select: str) -> Rows:
+    return project.sql(select, tables_only=True, timeout=_SECONDS)
