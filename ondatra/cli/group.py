@@ -9,6 +9,7 @@ from ondatra.cli.inspection import describe, history, lineage, ls, status
 from ondatra.cli.run import run
 from ondatra.cli.shared import project_options
 from ondatra.cli.sql import sql
+from ondatra.cli.ui import ui
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -24,5 +25,7 @@ def ondatrasql() -> None:
     """
 
 
-for command in (run, sql, init, new, check, preview, test, ls, describe, lineage, history, status, schema, completion):
+_WRITING = (init, new, check, preview, test, schema)
+_LOOKING = (sql, ls, describe, lineage, history, status, ui)
+for command in (run, *_WRITING, *_LOOKING, completion):
     ondatrasql.add_command(command)

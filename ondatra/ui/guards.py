@@ -48,6 +48,8 @@ class Guards:
         if headers.get("origin") not in (None, f"http://{host}"):
             return "the request comes from another site"
         # The page's own files hold nothing of the project, and are all that GET can reach.
-        if scope["method"] != "GET" and not compare_digest(headers.get("authorization", "").encode(), self._authorization):
+        if scope["method"] != "GET" and not compare_digest(
+            headers.get("authorization", "").encode(), self._authorization
+        ):
             return "this page does not have the server's token"
         return None

@@ -36,7 +36,9 @@ def main() -> None:
 def _carry_out(order: Order) -> None:
     project, request = Project(order.root, database=order.database), order.request
     if isinstance(request, PreviewRequest):
-        found = project.preview(request.model, date=request.date, on_event=_tell, limit=_PREVIEW_ROWS, replay=order.replay)
+        found = project.preview(
+            request.model, date=request.date, on_event=_tell, limit=_PREVIEW_ROWS, replay=order.replay
+        )
         rows = Rows(list(found.types), list(found.types.values()), [list(row.values()) for row in found])
         _tell(found.as_dict() | {"type": "preview", "rows": as_grid(rows)})
     else:

@@ -14,7 +14,7 @@ from ondatra.catalog.files import MODEL_SUFFIXES, files_under, read_text
 from ondatra.catalog.project_file import read_project_file
 from ondatra.catalog.variables import Variables, referenced
 from ondatra.errors import OndatraError
-from ondatra.masking import DISTINCTIVE, Secrets, secrets_in_header
+from ondatra.masking import DISTINCTIVE, MASK, Secrets, secrets_in_header
 
 SETTINGS_FILES = ("ondatra.yaml", "ondatra.yml")
 
@@ -23,7 +23,9 @@ _NAMING_KEYS = {
     *("action", "column", "columns", "database", "downstream", "every", "file", "files", "id", "kind", "lineage"),
     *("model", "name", "slice", "source", "split", "status", "time", "type", "types", "upstream", "version"),
 }
-_CREDENTIAL = r"(?:token|secret|passw(?:or)?d|authorization|cookie|appid|(?:api|access|private|secret|(?<![\w-]))[_-]?key)"
+_CREDENTIAL = (
+    r"(?:token|secret|passw(?:or)?d|authorization|cookie|appid|(?:api|access|private|secret|(?<![\w-]))[_-]?key)"
+)
 _SCHEME = r"(?:(?:bearer|basic|token) +)?"
 _NAMED = rf"{_CREDENTIAL}[\"'\]]*[ \t]*(?::|=>?)[ \t]*"
 _IN_ANY_FILE = [
@@ -43,6 +45,7 @@ _IN_YAML = re.compile(
 )
 _DEFAULT = re.compile(r"\$\{\w+:-([^}]+)\}")
 _PLACEHOLDER = re.compile(r"‹hidden \d+›")
+_MASKS = re.compile(f"{re.escape(MASK)}+")
 _SHORTEST = 4
 
 
@@ -82,21 +85,27 @@ class Secrecy:
         def put_back(found: re.Match[str]) -> str:
             if found[0] not in hidden and found[0] not in original:
                 line = edited.count("\n", 0, found.start()) + 1
-                raise OndatraError(f"{found[0]} stands for nothing in this file", "type the value", file=file, line=line)
+                raise OndatraError(
+                    f"{found[0]} stands for nothing in this file", "type the value", file=file, line=line
+                )
             return hidden.get(found[0], found[0])
 
         return _PLACEHOLDER.sub(put_back, edited)
 
     def _split(self, text: str) -> tuple[str, dict[str, str]]:
         """Whatever `masked` would hide is taken out here, or saving would write the mask into the file."""
+        kept = _MASKS.split(self._secrets.mask(text))
+        between = re.fullmatch("(.+?)".join(map(re.escape, kept)), text, re.DOTALL)
+        shown = kept[0]
         hidden: dict[str, str] = {}
-
-        def placeholder(secret: str) -> str:
-            name = f"‹hidden {len(hidden) + 1}›"
-            hidden[name] = secret
-            return name
-
-        return self._secrets.mask(text, placeholder), hidden
+        for taken, following in zip(between.groups() if between else (), kept[1:], strict=True):
+            if _MASKS.fullmatch(taken):
+                shown += taken + following
+            else:
+                placeholder = f"‹hidden {len(hidden) + 1}›"
+                hidden[placeholder] = taken
+                shown += placeholder + following
+        return shown, hidden
 
 
 def _is_name(key: str, value: Any) -> bool:

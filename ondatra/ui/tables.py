@@ -67,7 +67,9 @@ def summary(project: Project, asked: OfTable) -> dict[str, Any]:
         f"{{filled: count({{0}}), 'distinct': {distinct}, min: min({{0}})::VARCHAR, max: max({{0}})::VARCHAR, "
         "mean: avg(try_cast({0}::VARCHAR AS DOUBLE))}"
     )
-    (found,) = _select(project, f"SELECT {', '.join(figures.replace('{0}', quote(it)) for it in types)} FROM {table}").values
+    (found,) = _select(
+        project, f"SELECT {', '.join(figures.replace('{0}', quote(it)) for it in types)} FROM {table}"
+    ).values
     columns = [{"name": name, "type": type_, **it} for (name, type_), it in zip(types.items(), found, strict=True)]
     return {"total": total, "estimated": estimated, "columns": columns}
 
