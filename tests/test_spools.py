@@ -97,3 +97,14 @@ def test_a_spool_whose_rows_were_committed_is_not_used_again(project, server, tm
         assert saboteur.run(project, ["run", *args]).code == 0
     assert project.rows("SELECT request FROM rows") == [(number,) for number in rows]
     assert not [*project.path.glob(".ondatra/*/spools/*")]
+
+
+def test_the_log_of_a_deleted_database_does_not_come_back(project, tmp_path):
+    project.write("models/old.sql", "SELECT 1 AS id")
+    with closing(Saboteur(tmp_path)) as saboteur:
+        saboteur.run(project, ["run"], Blow("both", "tidy", call=0, delay=0))
+    assert (project.path / "ondatra.duckdb.wal").exists()
+    (project.path / "ondatra.duckdb").unlink()
+    (project.path / "models/old.sql").rename(project.path / "models/new.sql")
+    project.api.run()
+    assert project.rows("SHOW TABLES") == [("new",)]

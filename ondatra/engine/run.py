@@ -70,12 +70,12 @@ class Run:
     def stop(self, because: str) -> None:
         """End every fetch and statement. Their jobs then end by themselves, with `StoppedError`."""
         self.stopped_because = self.stopped_because or because
-        self.database.stop()
+        self.database.interrupter.stop()
         self.pool.close()
         self.tokens.close()
 
     def wind_up(self) -> None:
         """Once no job runs any more, the database is open again for the run's own notes."""
-        self.database.resume()
+        self.database.interrupter.resume()
         for record in self._unrecorded:
             self.record_failure(record)

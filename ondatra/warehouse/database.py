@@ -1,8 +1,5 @@
 """The project's database file: opening it, and its one writer."""
 
-import errno
-import os
-import re
 import shutil
 import threading
 import zlib
@@ -14,22 +11,15 @@ from typing import TypeVar
 import duckdb
 
 from ondatra.catalog.macros import Macro
-from ondatra.errors import OndatraError, StoppedError
-from ondatra.sqltext import literal, quote
+from ondatra.errors import OndatraError
+from ondatra.sqltext import literal
+from ondatra.warehouse import attaching
+from ondatra.warehouse.interrupting import Interrupter
 from ondatra.warehouse.locking import Waiter, run_lock, sole_user_in_process
 from ondatra.warehouse.state import State
 from ondatra.warehouse.transaction import Transaction, explain
 
 Outcome = TypeVar("Outcome")
-
-# Not the file's own name: a file named like a schema would make every table ambiguous.
-_ALIAS = "_ondatra_db"
-# DuckDB 1.1 opens this format, and small blocks keep many small tables small.
-_NEW_FILE = "STORAGE_VERSION 'v1.0.0', BLOCK_SIZE 16384"
-# A commit that fills a row group writes it straight to the file, and not to the .wal first.
-_WRITING = "ROW_GROUP_SIZE 16384"
-_HEADER_BYTES = 3 * 4096
-_INTERRUPT_SECONDS = 0.01
 
 
 class Database:
@@ -38,12 +28,9 @@ class Database:
         self.folder = folder
         self._instance = instance
         self._writer = self.connect()
-        # The connections that `stop` may interrupt.
-        self._busy: set[duckdb.DuckDBPyConnection] = set()
-        self._busy_changes = threading.Condition()
+        self.interrupter = Interrupter()
         # Held from BEGIN until `state` has caught up with the commit.
         self.writing = threading.RLock()
-        self._is_stopped = False
         self._capping = threading.Lock()
         self._is_capped = False
         self._usual_memory = ""
@@ -52,14 +39,14 @@ class Database:
 
     def connect(self) -> duckdb.DuckDBPyConnection:
         connection = self._instance.cursor()
-        connection.execute(f"USE {_ALIAS}")
+        connection.execute(f"USE {attaching.ALIAS}")
         return connection
 
     @contextmanager
     def transaction(self, *, keep: bool = True) -> Iterator[Transaction]:
         with self.writing:
             try:
-                with self._stoppable(self._writer):
+                with self.interrupter.watching(self._writer):
                     self._writer.execute("BEGIN")
                     yield Transaction(self._writer)
                 # Never interrupted, so that its outcome is known.
@@ -73,7 +60,7 @@ class Database:
     @contextmanager
     def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection of its own that sees only what is committed, and cannot write."""
-        with self.connect() as connection, self._stoppable(connection):
+        with self.connect() as connection, self.interrupter.watching(connection):
             self._lift_memory_cap()
             connection.execute("BEGIN TRANSACTION READ ONLY")
             yield connection
@@ -85,7 +72,7 @@ class Database:
             if not self._usual_memory:
                 # Read once, since DuckDB rounds it down each time it spells it.
                 self._usual_memory = Transaction(connection).rows("SELECT current_setting('memory_limit')")[0][0]
-            if self._busy <= {self._writer}:
+            if self.interrupter.busy <= {self._writer}:
                 connection.execute(f"SET memory_limit = '{megabytes}MB'")
                 self._is_capped = True
         try:
@@ -102,7 +89,7 @@ class Database:
             try:
                 future.exception()
             except BaseException:
-                self.stop()
+                self.interrupter.stop()
                 raise
         return future.result()
 
@@ -117,54 +104,17 @@ class Database:
                     raise explain(error).at(macro.file, macro.line) from None
                 self._stored_macros.add(macro.name)
 
-    def stop(self) -> None:
-        """Interrupt whatever runs, and let nothing new begin. It does not wait."""
-        self._is_stopped = True
-        if self._busy:
-            threading.Thread(target=self._interrupt_until_idle, daemon=True).start()
-
-    def resume(self) -> None:
-        """Undo `stop`, once all that it interrupted has ended."""
-        if self._is_stopped:
-            self._interrupt_until_idle()
-            self._is_stopped = False
-
     def close(self) -> None:
-        self._is_stopped = True
-        self._interrupt_until_idle()
+        self.interrupter.stop()
+        self.interrupter.wait()
         with self.writing:
             self._writer.close()
-
-    def _interrupt_until_idle(self) -> None:
-        # Again and again, since DuckDB forgets an interrupt that comes between two statements.
-        with self._busy_changes:
-            while self._busy and self._is_stopped:
-                for connection in self._busy:
-                    connection.interrupt()
-                self._busy_changes.wait(_INTERRUPT_SECONDS)
-
-    @contextmanager
-    def _stoppable(self, connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
-        try:
-            with self._busy_changes:
-                self._busy.add(connection)
-            if self._is_stopped:
-                raise StoppedError
-            yield
-        except duckdb.InterruptException:
-            if self._is_stopped:
-                raise StoppedError from None
-            raise
-        finally:
-            with self._busy_changes:
-                self._busy.discard(connection)
-                self._busy_changes.notify_all()
 
     def _commit(self) -> None:
         try:
             self._writer.execute("COMMIT")
         except duckdb.Error as error:
-            # The rows are in the .wal file, and only merging it failed. `_detach` will say so.
+            # The rows are in the .wal file, and only merging it failed. `detach` will say so.
             if "COMMIT succeeded and is durable" not in str(error):
                 # With one writer there are no conflicts: whatever DuckDB calls it, the disk is the cause.
                 raise duckdb.IOException(str(error).removeprefix("TransactionContext Error: ")) from None
@@ -204,8 +154,8 @@ def open_database(
                 shutil.rmtree(folder / "spill", ignore_errors=True)
                 instance.execute(f"SET GLOBAL temp_directory = {literal(str(folder / 'spill'))}")
             instance.execute(f"SET GLOBAL TimeZone = 'UTC'; SET GLOBAL file_search_path = {literal(str(root))}")
-            is_on_disk = _attach_project_file(instance, path, folder / "making", writable, waiter)
-            stack.callback(_detach, instance, writable, say)
+            is_on_disk = attaching.attach(instance, path, folder / "making", writable, waiter)
+            stack.callback(attaching.detach, instance, writable, say)
             database = Database(instance, folder, writable=writable or not is_on_disk)
         except (OSError, duckdb.Error) as error:
             hint = "check that it is a DuckDB file, that you may write to its folder and .ondatra, and the free space"
@@ -220,50 +170,3 @@ def make_private_folder(folder: Path) -> None:
         folder.parent.mkdir(mode=0o700, exist_ok=True)
         (folder.parent / ".gitignore").write_text("*\n")
         folder.mkdir(mode=0o700, exist_ok=True)
-
-
-def _attach_project_file(
-    instance: duckdb.DuckDBPyConnection, path: Path, making: Path, writable: bool, waiter: Waiter
-) -> bool:
-    """False if a reader finds no file, and gets an empty database."""
-    # A crash or a full disk while the file is being made leaves one that DuckDB will never open.
-    is_torn = making.exists() and path.exists() and path.stat().st_size < _HEADER_BYTES
-    is_made = path.exists() and not is_torn
-    if not writable:
-        _attach(instance, str(path) if is_made else ":memory:", ", READ_ONLY" if is_made else "", waiter)
-        return is_made
-    # DuckDB would find out only at the first commit, after the fetch.
-    if not os.access(path.parent, os.W_OK):
-        raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(path.parent))
-    if is_torn:
-        path.unlink()
-    if not is_made:
-        making.touch()
-    _attach(instance, str(path), f", {_WRITING}" if is_made else f", {_WRITING}, {_NEW_FILE}", waiter)
-    making.unlink(missing_ok=True)
-    return True
-
-
-def _attach(instance: duckdb.DuckDBPyConnection, file: str, options: str, waiter: Waiter) -> None:
-    while True:
-        try:
-            instance.execute(f"ATTACH {literal(file)} AS {quote(_ALIAS)} (TYPE duckdb{options})")
-            return
-        except duckdb.ResourceInUseException:
-            waiter.wait_for(f"another DuckDB connection of this process (PID {os.getpid()})")
-        except duckdb.IOException as error:
-            holder = re.search(r"(?:held in|already open in\s+)\s*(.*?\(PID \d+\))", str(error), re.DOTALL)
-            if not holder and "lock" not in str(error).split():
-                raise
-            waiter.wait_for(holder[1] if holder else "another process")
-
-
-def _detach(instance: duckdb.DuckDBPyConnection, writable: bool, say: Callable[[str], None]) -> None:
-    try:
-        if writable:
-            # Closing would hide a failure here.
-            instance.execute(f"CHECKPOINT {_ALIAS}")
-    except duckdb.Error as error:
-        say(f"commits are safe in the .wal file beside the database, but could not be merged into it: {error}")
-    with suppress(duckdb.Error):
-        instance.execute(f"DETACH {_ALIAS}")

@@ -81,7 +81,7 @@ class _Trap:
     def set(self):
         from ondatra.batch.spool import Spool
         from ondatra.engine import job
-        from ondatra.warehouse import database
+        from ondatra.warehouse import attaching, database
         from ondatra.warehouse.transaction import Transaction
 
         def is_loading(*_):
@@ -90,7 +90,7 @@ class _Trap:
         def changes_something(transaction, sql, *_):
             return is_loading() and sql.lstrip().startswith(_CHANGES)
 
-        self._wrap(database, "_attach", "open")
+        self._wrap(attaching, "attach", "open")
         self._wrap(database.Database, "__init__", "open")
         self._wrap(job.Fetch, "complete", "fetch")
         self._wrap(Spool, "append", "fetch")
@@ -102,7 +102,7 @@ class _Trap:
         self._wrap(database.Database, "_commit", "commit", only_if=is_loading)
         self._wrap(job, "export", "export")
         self._wrap(Spool, "close", "tidy")
-        self._wrap(database, "_detach", "tidy")
+        self._wrap(attaching, "detach", "tidy")
         self._note_workers()
 
     def _wrap(self, owner, name, phase, only_if=None):
