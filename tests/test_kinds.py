@@ -140,6 +140,16 @@ def test_children_that_go_from_two_to_none_are_gone(it):
     assert (result.inserted, result.deleted) == (1, 3)
 
 
+@pytest.mark.parametrize(("stored", "unlike"), [(7, "007"), (7, 6.5), ("2026-01-15", "n/a")])
+@story
+def test_an_empty_item_of_another_type_empties_no_other_slice(it, stored, unlike):
+    settings = {"kind": "partition", "partition_by": "parent", "allow_empty": True}
+    it.model(**settings, for_each=[{"parent": stored}, {"parent": None}])
+    yield it.run([{"id": 1}])
+    it.model(**settings, for_each=[{"parent": unlike}])
+    assert (yield it.run([])).changes == ["no change"]
+
+
 @story
 def test_a_row_outside_the_items_slices_fails(it):
     it.model(kind="partition", partition_by="parent", **PER_ITEM)

@@ -64,6 +64,28 @@ def test_the_type_holds_every_value(it, via, values, type_):
     assert [value is True for value in as_json(it)] == [value is True for value in values]
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("1e2", "100.0"),
+        ("-0.0", "-0.0"),
+        ("1E-400", "0.0"),
+        ('"\\ud83d\\ude00"', "😀"),
+        ('{"a": 1, "a": 2}', None),
+        ("1e999", None),
+        ('1, "v": 2', None),
+    ],
+)
+@story
+def test_rare_json_is_stored_as_readers_take_it_or_refused(it, text, expected):
+    it.model()
+    result = yield it.run(raw(f'[{{"id": 1, "v": {text}}}]'))
+    if expected:
+        assert stored(it, "v::VARCHAR") == [expected]
+    else:
+        result.assert_failed("row 1")
+
+
 @story
 def test_types_come_from_all_rows_and_columns_keep_their_order(it):
     it.model()

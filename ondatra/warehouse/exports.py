@@ -65,7 +65,7 @@ class _Export:
         self._target = quote_table(table.name)
         self._folder = Path(destination.path, *table.name.split(".", 1))
         self._file_name = f"data.{destination.type}"
-        columns = sql.columns(self._target)
+        columns = sql.table_columns(self._target)
         self._fields = slice_fields(table, columns, every)
         self._writer = FileWriter(sql, columns, destination)
 

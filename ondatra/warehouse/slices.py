@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from ondatra.batch.types import Type, is_time, to_sql
+from ondatra.batch.types import INTEGER_RANGES, Type, is_time, to_sql
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
 from ondatra.periods import Every, Span
@@ -114,11 +114,17 @@ def matches_item(fields: list[Field], relation: str, items: list[Item]) -> str:
     values = ({fold(name): value for name, value in item.fields.items()} for item in items)
     texts = [[_text(field, item.get(fold(field.name))) for field in fields] for item in values]
     rows = json_rows({f"v{index}": "VARCHAR" for index in range(len(fields))}, texts)
-    same = (
-        f"{field.of(relation)} IS NOT DISTINCT FROM TRY_CAST(item.v{index} AS {to_sql(field.type)})"
-        for index, field in enumerate(fields)
-    )
+    same = (_is_spelt(field, relation, f"item.v{index}") for index, field in enumerate(fields))
     return f"EXISTS (FROM {rows} item WHERE {' AND '.join(same)})"
+
+
+def _is_spelt(field: Field, relation: str, text: str) -> str:
+    """An item without rows has had no say in the column's type: its `007` is not 7, nor its `n/a` NULL."""
+    value = field.of(relation)
+    if to_sql(field.type) in INTEGER_RANGES:
+        return f"{value}::VARCHAR IS NOT DISTINCT FROM {text}"
+    typed = f"TRY_CAST({text} AS {to_sql(field.type)})"
+    return f"{value} IS NOT DISTINCT FROM {typed} AND ({value} IS NULL) = ({text} IS NULL)"
 
 
 def _text(field: Field, value: object) -> str | None:

@@ -9,6 +9,8 @@ from ondatra.batch.types import Type, from_duckdb
 from ondatra.errors import OndatraError, StoppedError, excerpt, shorten
 
 _PLACE = re.compile(r"\n+LINE (\d+): .*", re.DOTALL)
+# The spool is our file, of which the user knows only the rows.
+_SPOOLED_ROW = re.compile(r'JSON transform error in file ".*?spools.*?", in line (\d+): (.*)')
 _CURES: dict[type, str] = {
     duckdb.CatalogException: "check the name; to build the models that this one reads, select it as `+name`",
     duckdb.BinderException: "check the names and types of the columns",
@@ -41,6 +43,11 @@ class Transaction:
         rows = self.rows(f"SELECT to_json(_ondatra_shown)::VARCHAR FROM {relation} _ondatra_shown LIMIT {limit}")
         return [row for (row,) in rows]
 
+    def table_columns(self, table: str) -> dict[str, Type]:
+        """Half the cost of `columns`, but it tells no line in an error, and gets a PIVOT wrong."""
+        relation = self.connection.sql(f"FROM {table}")
+        return {name: from_duckdb(type_) for name, type_ in zip(relation.columns, relation.types, strict=True)}
+
     def columns(self, relation: str) -> dict[str, Type]:
         described = self.connection.execute(f"SELECT * FROM {relation} LIMIT 0").description
         return {column[0]: from_duckdb(column[1]) for column in described}
@@ -50,6 +57,9 @@ def explain(error: duckdb.Error, select: str | None = None) -> OndatraError:
     """`select` is the user's SQL, which every statement of ours starts on its own first line."""
     if isinstance(error, duckdb.InterruptException):
         return StoppedError()
+    if row := _SPOOLED_ROW.search(str(error)):
+        hint = "declare a type that holds it under `columns`, or reshape the row in a connector"
+        return OndatraError(f"row {row[1]} cannot be stored exactly: {shorten(row[2], 300)}", hint)
     place = _PLACE.search(str(error))
     first, _, rest = _PLACE.sub("", str(error)).strip().partition("\n")
     line = int(place[1]) if place and select and int(place[1]) <= select.count("\n") + 1 else None

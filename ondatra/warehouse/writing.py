@@ -141,7 +141,7 @@ class TableWrite:
 
     def _stored_columns(self) -> tuple[dict[str, Type], bool]:
         """The table's columns but those that `scd2` keeps itself, and whether it has those."""
-        columns = self._sql.columns(self._target) if self._was_view is False else {}
+        columns = self._sql.table_columns(self._target) if self._was_view is False else {}
         was_scd2 = (self.before.kind if self.before else self._kind) == "scd2"
         if was_scd2 and HISTORY_COLUMNS.keys() <= columns.keys():
             return {name: type_ for name, type_ in columns.items() if name not in HISTORY_COLUMNS}, True
