@@ -82,6 +82,15 @@ def test_describe(used):
     assert used.api.describe("mart.total").tables[0].rows is None
 
 
+def test_a_view_that_cannot_be_counted_is_still_described(project):
+    cities = project.write("cities.csv", "city\nOslo")
+    project.write("models/cities.sql", "-- @kind: view\nFROM read_csv('cities.csv')")
+    project.api.run()
+    cities.unlink()
+    (table,) = project.api.describe("cities").tables
+    assert (table.is_stored, table.rows, table.columns[0].name) == (True, None, "city")
+
+
 def test_lineage(used):
     assert used.cli("lineage").assert_ok().stdout.splitlines() == [
         "mart.broken (table)",

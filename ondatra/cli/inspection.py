@@ -92,7 +92,8 @@ def describe(invocation: Invocation, model: str) -> None:
         if value not in (None, []):
             write(f"  {name}: {', '.join(map(as_cell, value)) if isinstance(value, list) else as_cell(value)}")
     for table in found.tables:
-        write(f"\n{table.name}: {'no table yet' if table.rows is None else counted(table.rows, 'row')}")
+        size = "not counted" if table.rows is None else counted(table.rows, "row")
+        write(f"\n{table.name}: {size if table.is_stored else 'no table yet'}")
         if table.columns:
             rows = [[it.name, it.type or "", it.description or ""] for it in table.columns]
             write_table(["column", "type", "description"], rows)

@@ -8,9 +8,11 @@ from msgspec import Struct
 
 from ondatra.batch.types import to_sql
 from ondatra.catalog.model import Model, Table
+from ondatra.errors import OndatraError
 from ondatra.inspection.listing import ModelInfo, model_info
 from ondatra.inspection.problems import Problem
 from ondatra.masking import MASK
+from ondatra.settings.project import Limits
 from ondatra.sqltext import fold, literal, quote_table
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.reading import read
@@ -27,7 +29,9 @@ class ColumnInfo(Struct):
 
 class TableInfo(Struct):
     name: str
-    # None until the table has been made; the columns are then the declared ones.
+    # Until it is, the columns are the declared ones.
+    is_stored: bool
+    # Also None for a view that fails, or is too slow to count.
     rows: int | None
     columns: list[ColumnInfo]
 
@@ -75,8 +79,17 @@ def _table_info(database: Database, table: Table) -> TableInfo:
     if not database.state.exists(table.name):
         types = {name: to_sql(type_) for name, type_ in table.types.items()}
         declared = [ColumnInfo(name, types.get(name), it.description) for name, it in table.settings.declared.items()]
-        return TableInfo(table.name, None, declared)
+        return TableInfo(table.name, False, None, declared)
     columns = f"""SELECT column_name, data_type, comment FROM duckdb_columns() WHERE database_name = current_database()
         AND lower(schema_name || '.' || table_name) = lower({literal(table.name)}) ORDER BY column_index"""
-    ((rows,),) = read(database, f"SELECT count(*) FROM {quote_table(table.name)}").values
-    return TableInfo(table.name, rows, [ColumnInfo(*column) for column in read(database, columns).values])
+    stored = [ColumnInfo(*column) for column in read(database, columns).values]
+    return TableInfo(table.name, True, _count(database, table), stored)
+
+
+def _count(database: Database, table: Table) -> int | None:
+    """A run may be waiting for the database."""
+    try:
+        counted = read(database, f"SELECT count(*) FROM {quote_table(table.name)}", Limits(script_seconds=5))
+    except OndatraError:
+        return None
+    return int(counted.values[0][0])
