@@ -96,7 +96,7 @@ def selected(project, *selectors, exclude=()):
 @pytest.mark.parametrize("file", EDGES)
 def test_a_model_runs_after_exactly_those_that_it_reads(project, results, file):
     name, reads = "edge." + file.partition(".")[0], EDGES[file][1].replace("all", "raw.a raw.b main.c")
-    assert file.startswith("pivot") or (results[name].status, results[name].error) == ("ok", None)
+    assert (results[name].status, results[name].error) == ("ok", None)
     assert selected(project, f"+{name}") == {name, *reads.split()}
 
 
