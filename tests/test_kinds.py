@@ -5,6 +5,8 @@ import pytest
 from support.replies import Reply
 from support.stories import KEEPING_KINDS, KINDS, settings_for, story
 
+from ondatra.warehouse import memory
+
 each_source = pytest.mark.parametrize("via", ["rest", "sql"])
 each_kind = pytest.mark.parametrize("kind", KINDS)
 
@@ -350,6 +352,18 @@ def test_outputs_commit_together(it):
     assert results.assert_failed("sku <> ''").statuses == {"t": "failed", "report": "skipped"}
     assert it.values("id") == [1, 2]
     assert it.rows(table="lines") == [(1, "a"), (2, "c")]
+
+
+@pytest.mark.parametrize("megabytes", [8, 96], ids=["too little", "enough"])
+def test_a_commit_under_a_memory_cap_is_whole(project, server, monkeypatch, megabytes):
+    monkeypatch.setattr(memory, "_LARGE_BATCH_MEGABYTES", 0)
+    monkeypatch.setattr(memory, "_BASE_MEGABYTES", megabytes)
+    rows = [{"id": id_ % 50_000, "text": f"{id_:0100}"} for id_ in range(60_000)]
+    project.write(
+        "models/t.yaml", f"kind: merge\nunique_key: id\nsource: rest\nconfig: {{url: '{server.route('/', rows)}'}}"
+    )
+    assert [result.inserted for result in project.api.run()] == [50_000]
+    assert project.rows("SELECT min(text::BIGINT), (SELECT count(*) FROM _ondatra.runs) FROM t") == [(10_000, 1)]
 
 
 def test_a_newer_format_is_refused(project):

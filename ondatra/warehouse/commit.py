@@ -1,7 +1,7 @@
 """The one transaction: a model's tables, checks, cursors, ledger and run record."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import duckdb
 
@@ -13,46 +13,37 @@ from ondatra.warehouse.cursors import stepped_back
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.exports import export_digest
 from ondatra.warehouse.load import Change, Load
+from ondatra.warehouse.memory import megabytes_for
 from ondatra.warehouse.state import Cursor, RunRecord, State, StateChange
 from ondatra.warehouse.transaction import Transaction, explain
 from ondatra.warehouse.writing import TableWrite
-
-_LARGE_BYTES = 64 * 2**20
-_BASE_MEGABYTES = 96
 
 
 def commit(
     database: Database, load: Load, destinations: dict[str, Destination], record: Callable[[list[Change]], RunRecord]
 ) -> list[Change]:
     """`record` makes the run's record from what changed, so that it commits with the rows."""
+
+    def attempt(memory: AbstractContextManager[None]) -> list[Change]:
+        # The cap ends before COMMIT, whose checkpoint must not run short.
+        with database.transaction() as sql, memory:
+            update = StateChange(database.state, sql)
+            writes = write_tables(sql, database.state, load)
+            for write in writes:
+                if write.after:
+                    write.check(quote_table(write.table.name), "audit", "warning")
+            _record_state(update, database.state, load, writes, destinations)
+            changes = [write.change for write in writes]
+            update.add_run(record(changes))
+        update.committed()
+        return changes
+
     with database.writing, explained(load):
-        if megabytes := _memory_for(load):
-            # Should that be too little after all, the commit has rolled back and can be tried without.
-            with suppress(duckdb.OutOfMemoryException), database.memory_capped(megabytes):
-                return _commit(database, load, destinations, record)
-        return _commit(database, load, destinations, record)
-
-
-def _commit(
-    database: Database, load: Load, destinations: dict[str, Destination], record: Callable[[list[Change]], RunRecord]
-) -> list[Change]:
-    with database.transaction() as sql:
-        update = StateChange(database.state, sql)
-        writes = write_tables(sql, database.state, load)
-        for write in writes:
-            if write.after:
-                write.check(quote_table(write.table.name), "audit", "warning")
-        _record_state(update, database.state, load, writes, destinations)
-        changes = [write.change for write in writes]
-        update.add_run(record(changes))
-    update.committed()
-    return changes
-
-
-def _memory_for(load: Load) -> int | None:
-    """In megabytes, for a large fetch. Left alone, DuckDB keeps every block that it has written in memory."""
-    large = [batch for batch in load.batches.values() if batch.rows and batch.path.stat().st_size > _LARGE_BYTES]
-    return max((_BASE_MEGABYTES + batch.shape.count_fields() for batch in large), default=None)
+        if megabytes := megabytes_for(load, database.state):
+            # Should that be too little after all, the attempt has rolled back and is made again without.
+            with suppress(duckdb.OutOfMemoryException):
+                return attempt(database.memory_capped(megabytes))
+        return attempt(nullcontext())
 
 
 def write_tables(sql: Transaction, state: State, load: Load) -> list[TableWrite]:

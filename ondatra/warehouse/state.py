@@ -31,6 +31,12 @@ CREATE TABLE _ondatra.runs (
     seconds DOUBLE, changes VARCHAR, output VARCHAR, error VARCHAR);
 CREATE TABLE _ondatra.unexported (name VARCHAR, slice VARCHAR)
 """
+_LISTING = """
+SELECT schema_name || '.' || table_name, coalesce(estimated_size, 0) FROM duckdb_tables()
+WHERE database_name = current_database()
+UNION ALL SELECT schema_name || '.' || view_name, NULL FROM duckdb_views()
+WHERE database_name = current_database() AND NOT internal
+"""
 
 
 class Contract(msgspec.Struct, omit_defaults=True, frozen=True):
@@ -90,11 +96,11 @@ class State:
     """Keyed by folded names."""
 
     def __init__(self, sql: Transaction, *, writable: bool) -> None:
-        listing = """SELECT schema_name, table_name, false FROM duckdb_tables() WHERE database_name = current_database()
-            UNION ALL SELECT schema_name, view_name, true FROM duckdb_views() WHERE database_name = current_database()
-            AND NOT internal"""
+        listing = [(fold(name), rows) for name, rows in sql.rows(_LISTING)]
         # Every table and view in the file, and whether it is a view.
-        self.is_view = {fold(f"{schema}.{name}"): view for schema, name, view in sql.rows(listing)}
+        self.is_view = {name: rows is None for name, rows in listing}
+        # DuckDB's estimate.
+        self.rows_at_open: dict[str, int] = {name: rows or 0 for name, rows in listing}
         self.schemas = {name.partition(".")[0] for name in self.is_view}
         self.tables: dict[str, TableState] = {}
         self.cursors: dict[str, dict[str, Cursor]] = defaultdict(dict)
