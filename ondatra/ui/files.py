@@ -60,7 +60,7 @@ def read(project: Project, secrecy: Secrecy, asked: OfFile) -> dict[str, Any]:
     version = _version(root / file)
     text = read_text(root, file)
     shown = secrecy.conceal(text)
-    return {"text": shown, "hidden": shown != text, "version": version, "writable": _is_writable(root, file)}
+    return {"concealed": shown, "hidden": shown != text, "version": version, "writable": _is_writable(root, file)}
 
 
 def save(project: Project, secrecy: Secrecy, edit: Edit) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """What `Project` knows of the models, in the shapes that the page draws."""
 
 import re
+from textwrap import dedent
 from typing import Any
 
 import msgspec
@@ -60,4 +61,4 @@ def _problem(error: str | None) -> dict[str, Any] | None:
     """The history keeps an error as it was printed; this takes it apart again."""
     told, _, hint = (error or "").partition("\n  fix: ")
     parts = _ERROR.fullmatch(told)
-    return parts.groupdict() | {"hint": hint} if parts and error else None
+    return parts.groupdict() | {"detail": dedent(parts["detail"]), "hint": hint} if parts and error else None

@@ -7,6 +7,7 @@ beforehand: the variables, the credentials of connections, and what a file spell
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +19,15 @@ from ondatra.masking import DISTINCTIVE, MASK, Secrets, secrets_in_header
 
 SETTINGS_FILES = ("ondatra.yaml", "ondatra.yml")
 
-# The page finds things by these, and they hold names, not values.
+# The page finds things by these, and they hold names, not values. `concealed` has been dealt with.
 _NAMING_KEYS = {
+    "concealed",
     *("action", "column", "columns", "database", "downstream", "every", "file", "files", "id", "kind", "lineage"),
     *("model", "name", "slice", "source", "split", "status", "time", "type", "types", "upstream", "version"),
 }
-_CREDENTIAL = (
-    r"(?:token|secret|passw(?:or)?d|authorization|cookie|appid|(?:api|access|private|secret|(?<![\w-]))[_-]?key)"
-)
+# How a credential's name ends. `unique_key` and `token_url` are none.
+_KEY = r"(?:api|access|private|secret|subscription|(?<![\w-]))[_-]?key"
+_CREDENTIAL = rf"(?:token|secret|passw(?:or)?d|authorization|[_-]auth|cookie|appid|{_KEY})"
 _SCHEME = r"(?:(?:bearer|basic|token) +)?"
 _NAMED = rf"{_CREDENTIAL}[\"'\]]*[ \t]*(?::|=>?)[ \t]*"
 _IN_ANY_FILE = [
@@ -39,10 +41,13 @@ _IN_ANY_FILE = [
     )
 ]
 _IN_YAML = re.compile(
-    rf"{_CREDENTIAL}[\"']?:[ \t]*(?:[|>][+-]?\s+|\n\s+(?![\w-]+:\s))?{_SCHEME}"
+    rf"{_CREDENTIAL}[\"']?:(?=\s)[ \t]*(?:[|>][+-]?\s+|\n\s+(?![\w-]+:\s))?{_SCHEME}"
     r"(?P<value>[^\s\"'{\[|>#].*?)(?=\s+#|,\s|\s*}|\s*$)",
     re.IGNORECASE | re.MULTILINE,
 )
+_DIRECTIVE = re.compile(r"^(?:#|--) *@.*", re.MULTILINE)
+# A variable or a template, a switch, or the type of a column that is called `token`.
+_NO_SECRET = re.compile(r"\$\{|\{\w*\}|^(?:true|false|null|varchar|text|bigint|integer|uuid|json)\b", re.IGNORECASE)
 _DEFAULT = re.compile(r"\$\{\w+:-([^}]+)\}")
 _PLACEHOLDER = re.compile(r"‹hidden \d+›")
 _MASKS = re.compile(f"{re.escape(MASK)}+")
@@ -114,13 +119,12 @@ def _is_name(key: str, value: Any) -> bool:
 
 
 def _spelt_out(file: str, text: str) -> Iterator[str]:
-    patterns = [*_IN_ANY_FILE, _IN_YAML] if file.lower().endswith((".yaml", ".yml")) else _IN_ANY_FILE
-    for found in (found for pattern in patterns for found in pattern.finditer(text)):
-        value = found["value"]
-        if "{" not in value:
-            yield value
-        elif default := _DEFAULT.match(text, found.start("value")):
+    yaml = text if file.lower().endswith((".yaml", ".yml")) else "\n".join(_DIRECTIVE.findall(text))
+    for found in chain(*(pattern.finditer(text) for pattern in _IN_ANY_FILE), _IN_YAML.finditer(yaml)):
+        if default := _DEFAULT.match(found.string, found.start("value")):
             yield default[1]
+        elif not _NO_SECRET.search(found["value"]):
+            yield found["value"]
 
 
 def _configured(root: Path, texts: list[str]) -> Iterator[str]:

@@ -1,13 +1,14 @@
 """The SELECTs behind the Data tab and the SQL box. Values leave as text: a browser would round wide numbers."""
 
 import math
+from contextlib import closing
 from itertools import groupby
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from ondatra.catalog.sql import one_statement
+from ondatra.catalog.sql import Parser, one_statement
 from ondatra.errors import OndatraError, suggest
 from ondatra.project import Project
 from ondatra.sqltext import quote, quote_table
@@ -53,7 +54,11 @@ def rows(project: Project, page: Page) -> dict[str, Any]:
 
 
 def query(project: Project, asked: Query) -> dict[str, Any]:
-    found = _select(project, f"FROM ({one_statement(asked.query)}\n) LIMIT {_MOST_ROWS + 1}")
+    select, parser = one_statement(asked.query), Parser()
+    with closing(parser.instance):
+        # By itself first, so that a mistake is told in the user's own words.
+        parser.usage(select)
+    found = _select(project, f"FROM ({select}\n) LIMIT {_MOST_ROWS + 1}")
     more, found.values = len(found.values) > _MOST_ROWS, found.values[:_MOST_ROWS]
     return as_grid(found) | {"more": more}
 
@@ -62,16 +67,16 @@ def summary(project: Project, asked: OfTable) -> dict[str, Any]:
     table = quote_table(asked.table)
     types, total = _types(project, table), _count(project, table)
     estimated = total > _COUNTED_EXACTLY
-    distinct = "approx_count_distinct({0})" if estimated else "count(DISTINCT {0})"
-    figures = (
-        f"{{filled: count({{0}}), 'distinct': {distinct}, min: min({{0}})::VARCHAR, max: max({{0}})::VARCHAR, "
-        "mean: avg(try_cast({0}::VARCHAR AS DOUBLE))}"
-    )
-    (found,) = _select(
-        project, f"SELECT {', '.join(figures.replace('{0}', quote(it)) for it in types)} FROM {table}"
-    ).values
+    figures = ", ".join(_figures(quote(name), estimated) for name in types)
+    (found,) = _select(project, f"SELECT {figures} FROM {table}").values
     columns = [{"name": name, "type": type_, **it} for (name, type_), it in zip(types.items(), found, strict=True)]
     return {"total": total, "estimated": estimated, "columns": columns}
+
+
+def _figures(column: str, estimated: bool) -> str:
+    distinct = f"approx_count_distinct({column})" if estimated else f"count(DISTINCT {column})"
+    return f"""{{filled: count({column}), 'distinct': {distinct}, min: min({column})::VARCHAR,
+        max: max({column})::VARCHAR, mean: avg(try_cast({column}::VARCHAR AS DOUBLE))}}"""
 
 
 def series(project: Project, asked: Series) -> dict[str, Any]:

@@ -7,14 +7,15 @@ import { refresh } from "./pulse.js";
 import { isBusy, on } from "./store.js";
 
 export async function start(action, request = {}) {
+  if (isBusy()) return;
   await call(action, request).catch(showFailure);
   await refresh();
 }
 
-/** One run at a time: such a button rests while another is under way. */
+/** One run at a time: such a button rests while another is under way, but keeps the focus. */
 export const startButton = (selector, label, onclick, attributes = {}) =>
-  h(`button.starts${selector}`, { onclick, disabled: isBusy(), ...attributes }, label);
+  h(`button.starts${selector}`, { onclick, "aria-disabled": isBusy(), ...attributes }, label);
 
 on("activity", () => {
-  for (const button of document.querySelectorAll(".starts")) button.disabled = isBusy();
+  for (const button of document.querySelectorAll(".starts")) button.ariaDisabled = isBusy();
 });

@@ -1,7 +1,7 @@
 // The drawer under the canvas: how far a run has come, and what it says.
 
 import { call } from "./api.js";
-import { byId, fill, h } from "./dom.js";
+import { byId, fill, h, refill } from "./dom.js";
 import { counted, duration, joined } from "./format.js";
 import { showFailure } from "./parts/dialog.js";
 import { meter, problem } from "./parts/notices.js";
@@ -27,20 +27,23 @@ function draw() {
   const state = activity.running ? "running" : activity.stopped ? "warn" : hasFailed ? "failed" : "ok";
   const title = { running: "Running", warn: "Stopped", failed: "Run failed", ok: "Run finished" }[state];
   const counts = joined(ok && `${ok} ok`, failed && `${failed} failed`, skipped && `${skipped} skipped`);
-  fill(status, h(`span.dot.${state}`), h("b", title), h("span.muted", counts));
+  const notice = store.events.findLast((event) => !event.model && event.text)?.text;
+  refill(status, h(`span.dot.${state}`), h("b", title), h("small.muted", { title: notice }, joined(counts, notice)));
   drawControls(activity);
   progress.className = state;
   fill(progress, activity.running && meter((ok + failed + skipped) / (activity.jobs || 1)));
   drawLog(activity);
 }
 
-function drawControls({ id, running }) {
+function drawControls({ running }) {
   const button = (label, action, attributes) =>
     h("button.small", { "data-key": label, onclick: () => (action(), draw()), ...attributes }, label);
-  fill(
+  refill(
     controls,
     button("Output", () => (showsLog = !showsLog), { "aria-expanded": showsLog }),
-    running ? button("Stop", () => call("stop").catch(showFailure)) : button("Dismiss", () => (dismissed = id)),
+    running
+      ? button("Stop", () => call("stop").catch(showFailure))
+      : button("Dismiss", () => (dismissed = store.activity.id)),
   );
 }
 

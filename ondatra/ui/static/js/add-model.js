@@ -11,7 +11,10 @@ import { store } from "./store.js";
 const REST = {
   name: "rest",
   doc: "Any JSON API, without code. `records` is the path to the rows in its answer.",
-  parameters: [{ name: "url", required: true }, { name: "records", default: "optional, such as data.items" }],
+  parameters: [
+    { name: "url", required: true },
+    { name: "records", default: "optional, such as data.items" },
+  ],
 };
 
 const field = (label, control) => h("label.field", h("span", label), control);

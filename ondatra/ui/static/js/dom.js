@@ -21,6 +21,12 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** As `fill`, unless all would look the same: a button that is replaced in the middle of a click loses it. */
+export function refill(element, ...children) {
+  const [fresh, old] = [present(children), element.childNodes];
+  if (fresh.length !== old.length || fresh.some((child, index) => !child.isEqualNode(old[index]))) fill(element, fresh);
+}
+
 function build(element, classes, rest) {
   element.classList.add(...classes.filter(Boolean));
   const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
@@ -35,4 +41,4 @@ function build(element, classes, rest) {
 }
 
 const isPresent = (value) => value != null && value !== false;
-const present = (children) => children.flat(Infinity).filter(isPresent);
+const present = (children) => children.flat(Infinity).filter((child) => isPresent(child) && child !== "");

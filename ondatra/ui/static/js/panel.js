@@ -3,7 +3,7 @@
 import { start, startButton } from "./actions.js";
 import { addModel } from "./add-model.js";
 import { focusNode } from "./canvas/canvas.js";
-import { byId, fill, h } from "./dom.js";
+import { byId, fill, h, refill } from "./dom.js";
 import { ago } from "./format.js";
 import { blank } from "./parts/notices.js";
 import { go, link, route } from "./route.js";
@@ -19,7 +19,14 @@ import { connectionTab, connectorTab } from "./tabs/sources.js";
 import { sqlTab } from "./tabs/sql.js";
 
 // A tab is `(subject, signal) => element`; the signal tells it when it has been closed.
-const MODEL_TABS = { data: dataTab, schema: schemaTab, code: codeTab, runs: runsTab, slices: slicesTab, preview: previewTab };
+const MODEL_TABS = {
+  data: dataTab,
+  schema: schemaTab,
+  code: codeTab,
+  runs: runsTab,
+  slices: slicesTab,
+  preview: previewTab,
+};
 
 const panel = byId("panel");
 const [header, tablist] = [h("header"), h("div", { role: "tablist", onkeydown: moveAmongTabs })];
@@ -49,8 +56,8 @@ function draw() {
   const tab = names.includes(wanted) ? wanted : names[0];
   const closer = h("button.quiet.close", { "aria-label": "Close", "data-key": "close", onclick: close }, "×");
   const title = h("h2.grow", { tabindex: -1, "data-key": "title" }, page.title ?? name);
-  fill(header, h(".row", title, page.buttons, closer), page.about);
-  fill(tablist, names.length > 1 && names.map((it) => tabButton(it, it === tab)));
+  refill(header, h(".row", title, page.buttons, closer), page.about);
+  refill(tablist, names.length > 1 && names.map((it) => tabButton(it, it === tab)));
   show(link(type, name, tab), (signal) => page.tabs[tab](page.subject, signal));
 }
 
@@ -63,26 +70,42 @@ function show(key, open) {
 }
 
 function tabButton(tab, isSelected) {
-  const { type, name } = route();
   const attributes = { role: "tab", "aria-selected": isSelected, tabindex: isSelected ? 0 : -1, "data-key": tab };
-  return h("button", { ...attributes, onclick: () => go(type, name, tab) }, tab[0].toUpperCase() + tab.slice(1));
+  return h(
+    "button",
+    { ...attributes, onclick: () => go(route().type, route().name, tab) },
+    tab[0].toUpperCase() + tab.slice(1),
+  );
 }
 
 function moveAmongTabs({ key, target }) {
-  const next = { ArrowRight: target.nextSibling ?? tablist.firstChild, ArrowLeft: target.previousSibling ?? tablist.lastChild }[key];
+  const next = {
+    ArrowRight: target.nextSibling ?? tablist.firstChild,
+    ArrowLeft: target.previousSibling ?? tablist.lastChild,
+  }[key];
   next?.focus();
   next?.click();
 }
 
 const PAGES = {
-  sql: () => ({ title: "SQL", about: h("p.muted", "One read-only SELECT over the project's tables."), tabs: { sql: sqlTab } }),
+  sql: () => ({
+    title: "SQL",
+    about: h("p.muted", "One read-only SELECT over the project's tables."),
+    tabs: { sql: sqlTab },
+  }),
   model: (name) => orGone(modelNamed(name), modelPage),
   connection: (name) => ({ subject: name, about: h("p.muted", "Connection"), tabs: { connection: connectionTab } }),
-  connector: (name) => orGone(store.project.connectors.find((it) => it.name === name), connectorPage),
+  connector: (name) =>
+    orGone(
+      store.project.connectors.find((it) => it.name === name),
+      connectorPage,
+    ),
 };
 
 const orGone = (subject, page) =>
-  subject ? { subject, ...page(subject) } : { tabs: { gone: () => blank("Not found", "Its file was moved or removed.") } };
+  subject
+    ? { subject, ...page(subject) }
+    : { tabs: { gone: () => blank("Not found", "Its file was moved or removed.") } };
 
 const connectorPage = ({ name, doc }) => ({
   buttons: h("button", { onclick: () => addModel(name) }, "Use in a new model"),
@@ -102,7 +125,12 @@ function modelPage(model) {
       startButton(".primary", "Run now", () => start("run", { models: [name] }), { "data-key": "run" }),
     ],
     about: [
-      h(".row.wrap", h(`span.badge.${state}`, LABELS[state]), badges, lastRun && h("small.muted", `last run ${ago(lastRun)}`)),
+      h(
+        ".row.wrap",
+        h(`span.badge.${state}`, LABELS[state]),
+        badges,
+        lastRun && h("small.muted", `last run ${ago(lastRun)}`),
+      ),
       description && h("p.muted", description),
     ],
     tabs: Object.fromEntries(Object.entries(MODEL_TABS).filter(([tab]) => tab !== "slices" || every)),

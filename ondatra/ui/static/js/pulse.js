@@ -27,7 +27,9 @@ async function beat() {
   const hasEnded = follow(pulse);
   const isOutdated = filesChanged || hasEnded || pulse.database !== seen.database || isHeld();
   if (isOutdated && !isBusy() && !store.failures.project) {
-    const status = await attempt("database", "status");
+    // While it is held, ask something cheap: the run needs the processor.
+    const isFree = !isHeld() || (await attempt("database", "sql", { query: "SELECT 1" }));
+    const status = isFree && (await attempt("database", "status"));
     seen.database = pulse.database;
     if (!status) return;
     store.status = status;

@@ -31,7 +31,9 @@ function find() {
 }
 
 function haystack({ name, type, model }) {
-  const about = model ? [model.kind, model.source, model.description, ...model.tags, `is:${stateOf(model).state}`] : [type];
+  const about = model
+    ? [model.kind, model.source, model.description, ...model.tags, `is:${stateOf(model).state}`]
+    : [type];
   return [name, ...about].join(" ").toLowerCase();
 }
 

@@ -21,7 +21,8 @@ function liveState(model) {
   const jobs = [...(store.live.get(model.name)?.values() ?? [])];
   const some = (status) => jobs.some((job) => job.status === status);
   const rows = jobs.reduce((sum, job) => sum + job.rows, 0);
-  if (some("running")) return isBusy() ? { state: "running", note: joined("running", rows && counted(rows, "row")) } : null;
+  if (some("running"))
+    return isBusy() ? { state: "running", note: joined("running", rows && counted(rows, "row")) } : null;
   if (some("failed")) return { state: "failed", note: "failed" };
   return some("ok") ? { state: "ok", note: `${counted(rows, "row")} loaded` } : null;
 }

@@ -10,6 +10,7 @@ on("project", () => {
   byId("welcome").hidden = !isEmpty;
   byId("world").hidden = byId("zoom").hidden = !store.project.models.length;
   const add = h("button.primary", { onclick: () => addModel() }, "Add your first model");
-  const words = "A model is one file in `models/` that fills one table. Point one at a web API, or run `ondatrasql init` for an example.";
+  const words =
+    "A model is one file in `models/` that fills one table. Point one at a web API, or run `ondatrasql init` for an example.";
   fill(byId("welcome"), isEmpty && blank("No models yet", words, add));
 });

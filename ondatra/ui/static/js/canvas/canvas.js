@@ -34,8 +34,14 @@ function draw() {
   const layout = layOut(nodes);
   drawn = new Map(nodes.map((node) => [node.id, drawNode(node, layout.places.get(node.id))]));
   edges = layout.edges.map((edge) => ({ ...edge, element: svg("path", { d: curve(edge.points) }) }));
-  fill(byId("nodes"), [...drawn.values()].map((it) => it.element));
-  fill(byId("edges"), edges.map((edge) => edge.element));
+  fill(
+    byId("nodes"),
+    [...drawn.values()].map((it) => it.element),
+  );
+  fill(
+    byId("edges"),
+    edges.map((edge) => edge.element),
+  );
   byId("world").classList.toggle("crowded", edges.length > CROWD);
   const extent = (axis, length) => Math.max(0, ...[...drawn.values()].map(({ box }) => box[axis] + box[length]));
   setSize(extent("x", "width"), extent("y", "height"));
@@ -49,7 +55,7 @@ function drawNode(node, { x, y }) {
   const element = h(
     "a",
     { href: link(node.type, node.name), style, title: node.name, draggable: "false", "data-key": node.id },
-    h("b", h("span.schema", node.name.slice(0, cut)), node.name.slice(cut)),
+    h("b", h("span.schema", node.name.slice(0, cut)), h("span", node.name.slice(cut))),
     h("small"),
   );
   return { node, box, element };

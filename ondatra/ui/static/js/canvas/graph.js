@@ -3,8 +3,18 @@
 export function buildGraph({ models, connectors, lineage }) {
   const byName = new Map(models.map((model) => [model.name, model]));
   // A connector that no model uses yet is drawn too.
-  const known = [...lineage.nodes, ...connectors.map(({ name }) => ({ id: `connector:${name}`, type: "connector", name }))];
-  const node = ({ type, name }) => ({ id: `${type}:${name}`, type, name, inputs: [], outputs: [], model: type === "model" ? byName.get(name) : null });
+  const known = [
+    ...lineage.nodes,
+    ...connectors.map(({ name }) => ({ id: `connector:${name}`, type: "connector", name })),
+  ];
+  const node = ({ type, name }) => ({
+    id: `${type}:${name}`,
+    type,
+    name,
+    inputs: [],
+    outputs: [],
+    model: type === "model" ? byName.get(name) : null,
+  });
   const nodes = new Map(known.map((it) => [it.id, node(it)]));
   for (const edge of lineage.edges) {
     const [source, target] = [nodes.get(edge.source), nodes.get(edge.target)];

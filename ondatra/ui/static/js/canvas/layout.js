@@ -1,7 +1,7 @@
 // A layered layout, left to right. Each group of connected nodes is laid out alone, and the groups are stacked.
 
-export const NODE = { width: 212, height: 52 };
-const GAP = { x: 56, y: 14, fold: 18, group: 34 };
+export const NODE = { width: 224, height: 52 };
+const GAP = { x: 52, y: 14, fold: 18, group: 34 };
 // The room that an edge takes where it passes through a layer.
 const LANE = 4;
 const SWEEPS = 4;
@@ -9,12 +9,20 @@ const SWEEPS = 4;
 /** Returns `places` ({x, y} by id) and `edges` ({from, to, points}). */
 export function layOut(nodes) {
   const boxes = new Map(nodes.map(({ id }) => [id, { id, height: NODE.height, before: [], after: [] }]));
-  const edges = nodes.flatMap(({ id, inputs }) => inputs.filter((from) => boxes.has(from)).map((from) => ({ from, to: id })));
+  const edges = nodes.flatMap(({ id, inputs }) =>
+    inputs.filter((from) => boxes.has(from)).map((from) => ({ from, to: id })),
+  );
   for (const { from, to } of edges) join(boxes.get(from), boxes.get(to));
   // A layer with more rows than this folds into several columns, which keeps a large project on one screen.
-  const rows = Math.max(14, Math.round(1.7 * Math.sqrt(nodes.length)));
-  pack(connectedGroups([...boxes.values()]).map((group) => arrange(group, rows)), rows);
-  return { places: boxes, edges: edges.map((edge) => ({ ...edge, points: trace(boxes.get(edge.from), boxes.get(edge.to)) })) };
+  const rows = Math.max(14, Math.round(1.45 * Math.sqrt(nodes.length)));
+  pack(
+    connectedGroups([...boxes.values()]).map((group) => arrange(group, rows)),
+    rows,
+  );
+  return {
+    places: boxes,
+    edges: edges.map((edge) => ({ ...edge, points: trace(boxes.get(edge.from), boxes.get(edge.to)) })),
+  };
 }
 
 function join(from, to) {
@@ -128,7 +136,7 @@ function fold(layer, x, rows) {
 function pack(groups, rows) {
   const area = groups.reduce((sum, { width, height }) => sum + (width + GAP.x) * (height + GAP.group), 0);
   const isTall = groups.reduce((sum, { height }) => sum + height, 0) > rows * NODE.height;
-  const limit = Math.max(isTall ? Math.sqrt(area * 1.9) : 0, ...groups.map((group) => group.width));
+  const limit = Math.max(isTall ? Math.sqrt(area * 1.6) : 0, ...groups.map((group) => group.width));
   let [x, y, bottom] = [0, 0, 0];
   for (const { boxes, width, height } of groups) {
     if (x + width > limit) [x, y] = [0, bottom + GAP.group];

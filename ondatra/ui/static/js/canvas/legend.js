@@ -1,6 +1,6 @@
 // How many models are in each state. Each count is also a search for them.
 
-import { byId, fill, h } from "../dom.js";
+import { byId, h, refill } from "../dom.js";
 import { search } from "../search.js";
 import { LABELS, stateOf } from "../states.js";
 import { on, store } from "../store.js";
@@ -16,5 +16,5 @@ on("project data activity", () => {
       label,
       h("span.muted", byState[state].length),
     );
-  fill(byId("legend"), Object.entries(LABELS).map(chip));
+  refill(byId("legend"), Object.entries(LABELS).map(chip));
 });

@@ -35,7 +35,8 @@ function draw(lines, width) {
   return [picture, readout(picture, lines, times, x, width)];
 }
 
-const scale = (low, high, from, to) => (value) => from + (to - from) * (high === low ? 0.5 : (value - low) / (high - low));
+const scale = (low, high, from, to) => (value) =>
+  from + (to - from) * (high === low ? 0.5 : (value - low) / (high - low));
 
 /** About five round numbers that enclose the values. */
 function roundLevels(values) {
@@ -58,7 +59,10 @@ function timeAxis(times, x, width) {
   const parts = span > 700 * DAY ? { year: "numeric", month: "short" } : { month: "short", day: "numeric", ...clock };
   const step = Math.max(1, Math.ceil(span / unit / (width / 95))) * unit;
   const start = Math.ceil(first / unit) * unit;
-  const ticks = Array.from({ length: Math.floor((first + span - start) / step) + 1 }, (_, index) => start + index * step);
+  const ticks = Array.from(
+    { length: Math.floor((first + span - start) / step) + 1 },
+    (_, index) => start + index * step,
+  );
   return ticks.map((time) => {
     const words = new Date(time).toLocaleString("en", { timeZone: "UTC", ...parts });
     return svg("text", { x: x(time), y: HEIGHT - 6, "text-anchor": x(time) > width - 44 ? "end" : "middle" }, words);
@@ -90,7 +94,10 @@ function readout(picture, lines, times, x, width) {
       const value = points.find((point) => point[0] === time)?.[1];
       return value != null && h(".row", h(`span.dot.series-${colour}`), h("span.grow", name), h("b", rounded(value)));
     };
-    const when = new Date(time).toISOString().replace(/(T00:00:00)?\.000Z$/, "").replace("T", " ");
+    const when = new Date(time)
+      .toISOString()
+      .replace(/(T00:00:00)?\.000Z$/, "")
+      .replace("T", " ");
     fill(box, h(".muted", when), lines.map(row)).hidden = false;
     box.style.left = `${left > width / 2 ? left - box.offsetWidth - 12 : left + 12}px`;
   };

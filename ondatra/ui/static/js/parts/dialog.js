@@ -11,5 +11,9 @@ export function showDialog(title, ...content) {
 export const closeDialog = () => dialog.close();
 
 export function showFailure(error) {
-  showDialog("That did not work", failure(error), h(".row", h("span.grow"), h("button", { onclick: closeDialog }, "Close")));
+  showDialog(
+    "That did not work",
+    failure(error),
+    h(".row", h("span.grow"), h("button", { onclick: closeDialog }, "Close")),
+  );
 }

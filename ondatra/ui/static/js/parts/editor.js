@@ -24,7 +24,11 @@ const GRAMMARS = {
 export function editor({ text, language, label, oninput, onsubmit, ...attributes }) {
   const copy = h("pre", { "aria-hidden": true });
   const area = h("textarea", { "aria-label": label, spellcheck: "false", autocapitalize: "off", ...attributes });
-  const colour = () => fill(copy, area.value.split("\n").map((line) => h(".line", tokens(line, GRAMMARS[language]))));
+  const colour = () =>
+    fill(
+      copy,
+      area.value.split("\n").map((line) => h(".line", tokens(line, GRAMMARS[language]))),
+    );
   area.value = text;
   area.oninput = () => (colour(), oninput(area.value));
   area.onkeydown = (event) => {
@@ -34,7 +38,8 @@ export function editor({ text, language, label, oninput, onsubmit, ...attributes
   };
   colour();
   const element = h(".editor", h("div", copy, area));
-  element.markLines = (lines) => [...copy.children].forEach((it, index) => it.classList.toggle("wrong", lines.includes(index + 1)));
+  element.markLines = (lines) =>
+    [...copy.children].forEach((it, index) => it.classList.toggle("wrong", lines.includes(index + 1)));
   return element;
 }
 

@@ -6,7 +6,19 @@ import { isNumber } from "../format.js";
 const LONG = 60;
 
 export const table = (label, headings, rows) =>
-  h(".grid", { tabindex: 0 }, h("table", { "aria-label": label }, h("thead", h("tr", headings)), h("tbody", rows.map((row) => h("tr", row)))));
+  h(
+    ".grid",
+    { tabindex: 0 },
+    h(
+      "table",
+      { "aria-label": label },
+      h("thead", h("tr", headings)),
+      h(
+        "tbody",
+        rows.map((row) => h("tr", row)),
+      ),
+    ),
+  );
 
 export const headings = (...names) => names.map((name) => h("th", name));
 
@@ -19,7 +31,11 @@ export function grid({ columns, types, values }, sorting) {
     const button = sorting && h("button", { "data-key": `sort:${name}`, onclick: () => sorting.choose(name) }, words);
     return h(`th.${alignments[index]}`, { scope: "col", "aria-sort": order }, button ?? words);
   };
-  return table("Rows", columns.map(heading), values.map((row) => row.map((value, index) => cell(value, alignments[index]))));
+  return table(
+    "Rows",
+    columns.map(heading),
+    values.map((row) => row.map((value, index) => cell(value, alignments[index]))),
+  );
 }
 
 export function cell(value, alignment = "") {

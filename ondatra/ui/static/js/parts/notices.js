@@ -25,9 +25,13 @@ export function failure(error) {
   return h(".stack", (error.problems ?? [{ message: String(error) }]).map(problem));
 }
 
-export const links = (nodes) => nodes.map(({ type, name }, index) => [index > 0 && ", ", h("a", { href: link(type, name) }, name)]);
+export const links = (nodes) =>
+  nodes.map(({ type, name }, index) => [index > 0 && ", ", h("a", { href: link(type, name) }, name)]);
 
 export const meter = (share) => h("span.meter", h("i", { style: { width: `${share * 100}%` } }));
 
 export const facts = (entries) =>
-  h("dl.facts", entries.filter(([, value]) => value?.length).map(([name, value]) => [h("dt", name), h("dd", value)]));
+  h(
+    "dl.facts",
+    entries.filter(([, value]) => value?.length).map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );

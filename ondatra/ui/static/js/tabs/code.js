@@ -33,11 +33,11 @@ function editing(file, stored, reload, onSaved) {
   const saveButton = h("button.primary", { onclick: save }, "Save");
   const discardButton = h("button", { onclick: () => (drafts.delete(file), reload()) }, "Discard");
   const language = { star: "star", sql: "sql" }[file.split(".").at(-1).toLowerCase()] ?? "yaml";
-  const text = drafts.get(file)?.text ?? stored.text;
+  const text = drafts.get(file)?.text ?? stored.concealed;
   const area = editor({ text, language, label: file, readonly: !stored.writable, oninput: edit, onsubmit: save });
 
   function edit(text) {
-    if (text === stored.text) drafts.delete(file);
+    if (text === stored.concealed) drafts.delete(file);
     else drafts.set(file, { text, version: drafts.get(file)?.version ?? stored.version });
     showState();
   }
@@ -57,7 +57,7 @@ function editing(file, stored, reload, onSaved) {
     if (!draft) return;
     try {
       const { version } = await call("save", { path: file, ...draft });
-      stored = { ...stored, text: draft.text, version };
+      stored = { ...stored, concealed: draft.text, version };
       onSaved(version);
       // What was typed meanwhile is a new draft, on top of this version.
       const latest = drafts.get(file)?.text ?? draft.text;
@@ -73,7 +73,12 @@ function editing(file, stored, reload, onSaved) {
 
   showState();
   const broken = store.project.models.find((model) => model.file === file && model.problems);
-  if (broken) call("schema", { model: broken.name }).then(({ problems }) => showProblems(problems), () => {});
-  const hidden = stored.hidden && h("small.muted", prose("`‹hidden …›` stands for a secret. It stays in the file as it is."));
+  if (broken)
+    call("schema", { model: broken.name }).then(
+      ({ problems }) => showProblems(problems),
+      () => {},
+    );
+  const hidden =
+    stored.hidden && h("small.muted", prose("`‹hidden …›` stands for a secret. It stays in the file as it is."));
   return [h(".row", h("code.grow", file), note, stored.writable && [discardButton, saveButton]), area, hidden, outcome];
 }

@@ -22,7 +22,8 @@ export function dataTab({ name }, signal) {
     if (!shown) return [problems.map(problem), notRun(name)];
     const choose = ({ target }) => ((choices = fresh(target.value)), tab.reload());
     const options = stored.map((it) => h("option", { selected: it === shown }, it.name));
-    const picker = stored.length > 1 && h("select", { "aria-label": "Table", "data-key": "table", onchange: choose }, options);
+    const picker =
+      stored.length > 1 && h("select", { "aria-label": "Table", "data-key": "table", onchange: choose }, options);
     return [problems.map(problem), picker, trend(shown, choices.chart), contents(shown, choices)];
   });
   return tab;
@@ -31,13 +32,21 @@ export function dataTab({ name }, signal) {
 const fresh = (table) => ({ table, mode: "Rows", sort: null, descending: false, offset: 0, chart: {} });
 
 const notRun = (name) =>
-  blank("No data yet", "Its rows appear here after a run.", startButton("", "Run with all it reads", () => start("run", { models: [`+${name}`] })));
+  blank(
+    "No data yet",
+    "Its rows appear here after a run.",
+    startButton("", "Run with all it reads", () => start("run", { models: [`+${name}`] })),
+  );
 
 function contents({ name, columns }, choices) {
   if (!columns.some((column) => column.name === choices.sort)) choices.sort = null;
   const change = (changes) => (Object.assign(choices, changes), element.reload());
   const mode = (label) =>
-    h("button.small.chip", { "aria-pressed": choices.mode === label, "data-key": label, onclick: () => change({ mode: label }) }, label);
+    h(
+      "button.small.chip",
+      { "aria-pressed": choices.mode === label, "data-key": label, onclick: () => change({ mode: label }) },
+      label,
+    );
   const element = view(async () => {
     const [extent, body] = await (choices.mode === "Rows" ? rows(name, choices, change) : summary(name));
     return [h(".row", mode("Rows"), mode("Summary"), h("span.grow"), extent), body];
@@ -49,7 +58,11 @@ async function rows(name, { sort, descending, offset }, change) {
   const page = await call("rows", { table: name, sort, descending, offset, limit: PAGE });
   const end = offset + page.values.length;
   const turn = (label, sign, to, disabled) =>
-    h("button.small", { "aria-label": label, "data-key": label, disabled, onclick: () => change({ offset: to }) }, sign);
+    h(
+      "button.small",
+      { "aria-label": label, "data-key": label, disabled, onclick: () => change({ offset: to }) },
+      sign,
+    );
   const extent =
     page.total <= PAGE && !offset
       ? h("small.muted", counted(page.total, "row"))
@@ -66,7 +79,12 @@ async function summary(name) {
   const { total, columns, estimated } = await call("summary", { table: name });
   const row = ({ name, type, filled, distinct, min, max, mean }) => [
     h("td", h("b", name), h("div", h("small", type))),
-    h("td", { title: counted(total - filled, "null") }, `${Math.floor((100 * filled) / (total || 1))}%`, meter(filled / (total || 1))),
+    h(
+      "td",
+      { title: counted(total - filled, "null") },
+      `${Math.floor((100 * filled) / (total || 1))}%`,
+      meter(filled / (total || 1)),
+    ),
     h("td", `${estimated ? "≈ " : ""}${grouped(distinct)}`),
     cell(min),
     cell(max),

@@ -24,7 +24,11 @@ export function previewTab({ name }, signal) {
 
 function invitation(name) {
   const button = startButton("", "Start preview", () => start("preview", { model: name }));
-  return blank("Try it first", "A preview fetches the first rows and says what a run would change. Nothing is kept.", button);
+  return blank(
+    "Try it first",
+    "A preview fetches the first rows and says what a run would change. Nothing is kept.",
+    button,
+  );
 }
 
 function waiting() {
@@ -39,12 +43,26 @@ function transcript() {
 
 function outcome({ rows, slice, total_rows, stopped_early, differences, problems }) {
   const extent = joined(slice, counted(total_rows, "row"), stopped_early && "stopped early: the source has more");
-  return [problems.map(problem), differences.map(difference), transcript(), h("small.muted", extent), rows.columns.length > 0 && grid(rows)];
+  return [
+    problems.map(problem),
+    differences.map(difference),
+    transcript(),
+    h("small.muted", extent),
+    rows.columns.length > 0 && grid(rows),
+  ];
 }
 
 function difference({ table, is_new, added, changed, removed, notes }) {
   const badge = (state, number, verb) => number > 0 && h(`span.badge.${state}`, `${grouped(number)} ${verb}`);
   const badges = [badge("ok", added, "added"), badge("warn", changed, "changed"), badge("failed", removed, "removed")];
-  const words = is_new ? "A run would create" : badges.some(Boolean) ? "A run would change" : "A run would change no row of";
-  return h("div", h(".row.wrap", words, h("b", table), badges), notes.map((note) => h("p.muted", note)));
+  const words = is_new
+    ? "A run would create"
+    : badges.some(Boolean)
+      ? "A run would change"
+      : "A run would change no row of";
+  return h(
+    "div",
+    h(".row.wrap", words, h("b", table), badges),
+    notes.map((note) => h("p.muted", note)),
+  );
 }

@@ -9,7 +9,9 @@ import { liveView } from "../parts/view.js";
 export const runsTab = ({ name }, signal) =>
   liveView(signal, async () => {
     const runs = await call("runs", { model: name });
-    return runs.length ? h("ol.runs", runs.map(entry)) : blank("No runs yet", "Each run is listed here with its output.");
+    return runs.length
+      ? h("ol.runs", runs.map(entry))
+      : blank("No runs yet", "Each run is listed here with its output.");
   });
 
 function entry({ status, run_type, rows, started_at, seconds, changes, output, error }, index) {

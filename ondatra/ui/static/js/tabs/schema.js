@@ -26,6 +26,10 @@ export const schemaTab = ({ name }, signal) =>
 
 function columns({ columns }) {
   if (!columns.length) return h("p.muted", "The columns are known after the first run.");
-  const row = ({ name, type, description }) => [h("td", h("b", name)), h("td", h("code", type ?? "")), h("td.muted", description)];
+  const row = ({ name, type, description }) => [
+    h("td", h("b", name)),
+    h("td", h("code", type ?? "")),
+    h("td.muted", description),
+  ];
   return table("Columns", headings("Column", "Type", "Description"), columns.map(row));
 }

@@ -5,7 +5,7 @@ import { call } from "../api.js";
 import { fill, h } from "../dom.js";
 import { grouped } from "../format.js";
 import { liveView } from "../parts/view.js";
-import { isBusy, on, store } from "../store.js";
+import { on, store } from "../store.js";
 
 const HOUR = 3_600_000;
 const BLOCKS = 6;
@@ -47,15 +47,20 @@ export function slicesTab({ name, every }, signal) {
   const calendar = CALENDARS[every];
   const months = h(".stack");
   let [known, back] = [null, 0];
-  const turn = (label, by, disabled) =>
-    h("button.small", { "data-key": label, disabled, onclick: () => ((back += by), draw()) }, label);
+  const turn = (label, by) => h("button.small", { "data-key": label, onclick: () => ((back += by), draw()) }, label);
 
   function draw() {
     if (!known) return;
-    const starts = Array.from({ length: BLOCKS + 1 }, (_, index) => calendar.block(new Date(known.now), back + BLOCKS - 1 - index));
+    const starts = Array.from({ length: BLOCKS + 1 }, (_, index) =>
+      calendar.block(new Date(known.now), back + BLOCKS - 1 - index),
+    );
     const blocks = starts.slice(0, -1).map((from, index) => block(name, every, known, from, starts[index + 1]));
     const hint = h("small.muted.grow", `Choose any ${every} to run it. Times are UTC.`);
-    fill(months, h(".months", { onkeydown: moveAmongSlices }, blocks), h(".row", hint, turn("Earlier", BLOCKS), turn("Later", -BLOCKS)));
+    fill(
+      months,
+      h(".months", { onkeydown: moveAmongSlices }, blocks),
+      h(".row", hint, turn("Earlier", BLOCKS), turn("Later", -BLOCKS)),
+    );
     const stop = months.querySelector(".slices button:focus") ?? [...months.querySelectorAll(".slices button")].at(-1);
     if (stop) stop.tabIndex = 0;
   }
@@ -64,7 +69,9 @@ export function slicesTab({ name, every }, signal) {
   return liveView(signal, async () => {
     const { done, missing, failed } = await call("slices", { model: name });
     const key = (slice) => slice.slice(0, calendar.length);
-    const states = Object.entries({ missing, done, failed }).flatMap(([state, slices]) => slices.map((slice) => [key(slice), state]));
+    const states = Object.entries({ missing, done, failed }).flatMap(([state, slices]) =>
+      slices.map((slice) => [key(slice), state]),
+    );
     // Open on the newest slice that is stored: a backfill may lie years back.
     const now = known?.now ?? (done.length && !missing.length ? Date.parse(done.toSorted().at(-1)) : Date.now());
     known = { states: new Map(states), now };
@@ -77,7 +84,7 @@ function tally(name, done, missing) {
   const count = (state, label, slices) => h("span.chip", h(`span.dot.${state}`), h("b", grouped(slices.length)), label);
   const request = { models: [name], start_date: missing[0], end_date: missing.at(-1) };
   const button = missing.length > 0 && startButton("", "Run missing slices", () => start("run", request));
-  return h(".row", count("done", "done", done), count("missing", "missing", missing), h("span.grow"), button);
+  return h(".row.tally", count("done", "done", done), count("missing", "missing", missing), h("span.grow"), button);
 }
 
 function block(name, every, known, from, to) {
@@ -87,7 +94,7 @@ function block(name, every, known, from, to) {
     const date = new Date(time).toISOString().slice(0, length);
     const state = liveState(name, date) ?? known.states.get(date);
     const words = `${date}: ${state ?? "not loaded"}`;
-    const onclick = () => isBusy() || start("run", { models: [name], date });
+    const onclick = () => start("run", { models: [name], date });
     const attributes = { title: words, "aria-label": words, "data-key": date, tabindex: -1, onclick };
     cells.push(time > Date.now() ? h("span", label(time)) : h(`button.${state ?? "quiet"}`, attributes, label(time)));
   }

@@ -21,13 +21,22 @@ export function sqlTab(_, signal) {
   });
   const run = () => ((query = text), result.reload());
   return [
-    editor({ text, language: "sql", label: "Query", autofocus: true, oninput: (typed) => (text = typed), onsubmit: run }),
+    editor({
+      text,
+      language: "sql",
+      label: "Query",
+      autofocus: true,
+      oninput: (typed) => (text = typed),
+      onsubmit: run,
+    }),
     h(".row", h("button.primary", { onclick: run }, "Run query"), h("small.muted", "Ctrl-Enter")),
     result,
   ];
 }
 
 function firstQuery() {
-  const stored = store.project.models.find((model) => store.status[model.name]?.rows && /^[a-z_]\w*\.[a-z_]\w*$/i.test(model.name));
+  const stored = store.project.models.find(
+    (model) => store.status[model.name]?.rows && /^[a-z_]\w*\.[a-z_]\w*$/i.test(model.name),
+  );
   return stored ? `SELECT *\nFROM ${stored.name}\nLIMIT 100` : "";
 }

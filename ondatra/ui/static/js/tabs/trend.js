@@ -13,13 +13,22 @@ const MOST_CHIPS = 12;
 export function trend({ name, columns }, choices) {
   const named = (test) => columns.filter((column) => test(column.type)).map((column) => column.name);
   const [times, texts] = [named(isTime), named((type) => type === "VARCHAR")];
-  const numbers = named(isNumber).sort((a, b) => isKey(a) - isKey(b)).slice(0, MOST_CHIPS);
+  const numbers = named(isNumber)
+    .sort((a, b) => isKey(a) - isKey(b))
+    .slice(0, MOST_CHIPS);
   if (!times.length || !numbers.length) return null;
   const change = (changes) => (Object.assign(choices, changes), element.reload());
 
   const element = view(async () => {
-    const values = (choices.values ?? numbers.filter((it) => stem(it) === stem(numbers[0]))).filter((it) => numbers.includes(it));
-    const found = await call("series", { table: name, time: choices.time, split: choices.split, values: values.length ? values : [numbers[0]] });
+    const values = (choices.values ?? numbers.filter((it) => stem(it) === stem(numbers[0]))).filter((it) =>
+      numbers.includes(it),
+    );
+    const found = await call("series", {
+      table: name,
+      time: choices.time,
+      split: choices.split,
+      values: values.length ? values : [numbers[0]],
+    });
     const lines = found.lines.map((line, index) => ({
       name: line.group ?? line.column,
       colour: (found.split ? index : numbers.indexOf(line.column)) % COLOURS,
@@ -33,8 +42,22 @@ export function trend({ name, columns }, choices) {
       return h(`button.small.chip.series-${index % COLOURS}`, attributes, !found.split && h("span.dot"), column);
     };
     const pickers = [
-      times.length > 1 && picker("Time", times, found.time, (it) => `over ${it}`, (time) => change({ time })),
-      texts.length > 0 && picker("Split", ["", ...texts], found.split, (it) => (it ? `by ${it}` : "no split"), (split) => change({ split })),
+      times.length > 1 &&
+        picker(
+          "Time",
+          times,
+          found.time,
+          (it) => `over ${it}`,
+          (time) => change({ time }),
+        ),
+      texts.length > 0 &&
+        picker(
+          "Split",
+          ["", ...texts],
+          found.split,
+          (it) => (it ? `by ${it}` : "no split"),
+          (split) => change({ split }),
+        ),
     ];
     const controls = h(".row.wrap", numbers.map(chip), h("span.grow"), pickers);
     return [controls, lines.length > 0 && chart(lines, caption(found, lines))];
@@ -48,7 +71,11 @@ const stem = (name) => name.split("_")[0];
 
 function picker(label, values, current, words, choose) {
   const options = values.map((value) => h("option", { value, selected: value === current }, words(value)));
-  return h("select.small", { "aria-label": label, "data-key": label, onchange: ({ target }) => choose(target.value) }, options);
+  return h(
+    "select.small",
+    { "aria-label": label, "data-key": label, onchange: ({ target }) => choose(target.value) },
+    options,
+  );
 }
 
 const caption = ({ split, averaged, more_groups }, lines) => [
