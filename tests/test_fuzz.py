@@ -194,5 +194,5 @@ def test_only_our_own_error_comes_out(catalog, name):
         except Exception as error:
             kind = repr(error)[:30]
             escaped[kind] = min(escaped.get(kind, text), text, key=len)
-    print(f"{name}: {number} cases")
+    print(f"{name}: {number} cases", *map(repr, escaped.items()), flush=True)
     assert not escaped, "\n".join(f"{kind}: {text!r:.400}" for kind, text in escaped.items())

@@ -145,6 +145,7 @@ MISTAKES = {
     "control.yaml": ("source: show\n# ö\ndescription: \x01", 3, "control character"),
     "documents.yaml": ("source: show\n---\nkind: append", 3, "second YAML document"),
     "tag.yaml": ("source: !!python/name:os.system x", 1, "put it in quotes"),
+    "escaped_tag.yaml": ("source: !%c0%80 x", 1, "put it in quotes"),
     "list.yaml": ("- source: show", 1, "got a list, want a map"),
     "empty.yaml": ("", 1, "needs `source`"),
     "explosion.yaml": (EXPLOSION, 16, "aliases expand past the limit"),

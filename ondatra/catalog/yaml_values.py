@@ -31,6 +31,9 @@ def read_yaml(text: str, origin: Origin, path: KeyPath = (), first_line: int = 1
         hint = _syntax_hint(lines[at], str(error.problem))
         message = f"not valid YAML: {error.problem}"
         raise ProjectError(message, hint, file=origin.file, line=first_line + at) from None
+    except UnicodeDecodeError:
+        message = "a value starts with `!`, which YAML reads as a tag"
+        raise ProjectError(message, "put it in quotes", file=origin.file, line=first_line) from None
     except yaml.reader.ReaderError as error:
         line = first_line + text.encode().count(b"\n", 0, error.position)
         message = "not valid YAML: it holds a control character"
