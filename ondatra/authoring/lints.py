@@ -11,7 +11,7 @@ from ondatra.catalog.graph import Catalog
 from ondatra.catalog.scripts import Script
 from ondatra.errors import OndatraError, suggest
 from ondatra.extract.script import modules
-from ondatra.extract.script.sandbox import _SCRIPT_BUILTINS, GLOBAL_NAMES
+from ondatra.extract.script.names import GLOBAL_NAMES, SCRIPT_BUILTINS
 from ondatra.inspection.calls import connection_arguments
 from ondatra.inspection.problems import Problem
 
@@ -69,7 +69,7 @@ def _unless_builtin(script: Script, name: ast.Name, known: set[str]) -> Iterator
         module[other] = None
     on_its_line = "\n" * (name.lineno - 1) + f"_ = {name.id}"
     try:
-        starlark.eval(module, dialect.parse(script.file, on_its_line), _SCRIPT_BUILTINS)
+        starlark.eval(module, dialect.parse(script.file, on_its_line), SCRIPT_BUILTINS)
     except starlark.StarlarkError as error:
         failure = dialect.retell(str(error), {script.file: script.text})
         failure.hint = failure.hint or "check the spelling, or define or `load` it"

@@ -72,13 +72,18 @@ def _relation(staged: Staged, batch: Batch, names: dict[str, str], shapes: dict[
             path = batch.rewritten(names, converters)
         except RowError as error:
             raise _refusal(staged, error, error.column in declared) from None
-    selected = ", ".join(
-        quote(name) if name in shapes and batch.rows else f"NULL::{to_sql(type_)} AS {quote(name)}"
-        for name, type_ in columns.items()
+    # Naming every column of a wide table is much of a small commit's time.
+    selected = (
+        "*"
+        if batch.rows and shapes.keys() == columns.keys()
+        else ", ".join(
+            quote(name) if name in shapes and batch.rows else f"NULL::{to_sql(type_)} AS {quote(name)}"
+            for name, type_ in columns.items()
+        )
     )
     if not batch.rows or not shapes:
         return f"(SELECT {selected} FROM range({batch.rows}))"
-    types = ", ".join(f"{quote(name)}: {literal(to_sql(columns[name]))}" for name in shapes)
+    types = ", ".join(f"{quote(name)}: {literal(to_sql(columns[name]))}" for name in columns if name in shapes)
     return (
         f"(SELECT {selected} FROM read_json({literal(glob.escape(str(path)))}, columns = {{{types}}}, "
         "format = 'newline_delimited', records = true, hive_partitioning = false, "

@@ -1,7 +1,7 @@
 """The one transaction: a model's tables, checks, cursors, ledger and run record."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 
 import duckdb
 
@@ -13,7 +13,7 @@ from ondatra.warehouse.cursors import stepped_back
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.exports import export_digest
 from ondatra.warehouse.load import Change, Load
-from ondatra.warehouse.memory import megabytes_for
+from ondatra.warehouse.sizing import Size, size_of
 from ondatra.warehouse.state import Cursor, RunRecord, State, StateChange
 from ondatra.warehouse.transaction import Transaction, explain
 from ondatra.warehouse.writing import TableWrite
@@ -24,9 +24,8 @@ def commit(
 ) -> list[Change]:
     """`record` makes the run's record from what changed, so that it commits with the rows."""
 
-    def attempt(memory: AbstractContextManager[None]) -> list[Change]:
-        # The cap ends before COMMIT, whose checkpoint must not run short.
-        with database.transaction() as sql, memory:
+    def attempt(size: Size) -> list[Change]:
+        with database.transaction(size=size) as sql:
             update = StateChange(database.state, sql)
             writes = write_tables(sql, database.state, load)
             for write in writes:
@@ -39,11 +38,12 @@ def commit(
         return changes
 
     with database.writing, explained(load):
-        if megabytes := megabytes_for(load, database.state):
+        size = size_of(load, database.state)
+        if size.megabytes:
             # Should that be too little after all, the attempt has rolled back and is made again without.
             with suppress(duckdb.OutOfMemoryException):
-                return attempt(database.memory_capped(megabytes))
-        return attempt(nullcontext())
+                return attempt(size)
+        return attempt(Size(size.is_tiny))
 
 
 def write_tables(sql: Transaction, state: State, load: Load) -> list[TableWrite]:

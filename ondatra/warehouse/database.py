@@ -16,7 +16,9 @@ from ondatra.sqltext import literal
 from ondatra.warehouse import attaching
 from ondatra.warehouse.interrupting import Interrupter
 from ondatra.warehouse.locking import Waiter, run_lock, sole_user_in_process
+from ondatra.warehouse.sizing import USUAL, Size
 from ondatra.warehouse.state import State
+from ondatra.warehouse.throttle import Throttle
 from ondatra.warehouse.transaction import Transaction, explain
 
 Outcome = TypeVar("Outcome")
@@ -31,9 +33,8 @@ class Database:
         self.interrupter = Interrupter()
         # Held from BEGIN until `state` has caught up with the commit.
         self.writing = threading.RLock()
-        self._capping = threading.Lock()
-        self._is_capped = False
-        self._usual_memory = ""
+        self._throttle = Throttle(instance, lambda: not self.interrupter.busy <= {self._writer})
+        self._was_tiny = False
         self._stored_macros: set[str] = set()
         self.state = State(Transaction(self._writer), writable=writable)
 
@@ -43,10 +44,10 @@ class Database:
         return connection
 
     @contextmanager
-    def transaction(self, *, keep: bool = True) -> Iterator[Transaction]:
+    def transaction(self, *, keep: bool = True, size: Size = USUAL) -> Iterator[Transaction]:
         with self.writing:
             try:
-                with self.interrupter.watching(self._writer):
+                with self.interrupter.watching(self._writer), self._sized(size):
                     self._writer.execute("BEGIN")
                     yield Transaction(self._writer)
                 # Never interrupted, so that its outcome is known.
@@ -61,24 +62,9 @@ class Database:
     def reading(self) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection of its own that sees only what is committed, and cannot write."""
         with self.connect() as connection, self.interrupter.watching(connection):
-            self._lift_memory_cap()
+            self._throttle.lift()
             connection.execute("BEGIN TRANSACTION READ ONLY")
             yield connection
-
-    @contextmanager
-    def memory_capped(self, megabytes: int) -> Iterator[None]:
-        """For the writer. DuckDB's limit binds every connection, so none holds while someone reads."""
-        with self._capping, self._instance.cursor() as connection, suppress(duckdb.OutOfMemoryException):
-            if not self._usual_memory:
-                # Read once, since DuckDB rounds it down each time it spells it.
-                self._usual_memory = Transaction(connection).rows("SELECT current_setting('memory_limit')")[0][0]
-            if self.interrupter.busy <= {self._writer}:
-                connection.execute(f"SET memory_limit = '{megabytes}MB'")
-                self._is_capped = True
-        try:
-            yield
-        finally:
-            self._lift_memory_cap()
 
     def interruptibly(self, work: Callable[[], Outcome]) -> Outcome:
         """For long statements outside a run's jobs: Python sees no Ctrl-C while its main thread is in DuckDB."""
@@ -108,7 +94,21 @@ class Database:
         self.interrupter.stop()
         self.interrupter.wait()
         with self.writing:
+            self._throttle.lift()
             self._writer.close()
+
+    @contextmanager
+    def _sized(self, size: Size) -> Iterator[None]:
+        """A cap on memory ends before COMMIT, whose checkpoint must not run short."""
+        # Ending threads costs more than one tiny commit saves, so it takes two in a row.
+        self._throttle.cut("threads", "1") if size.is_tiny and self._was_tiny else self._throttle.lift("threads")
+        self._was_tiny = size.is_tiny
+        if size.megabytes:
+            self._throttle.cut("memory_limit", f"{size.megabytes}MB")
+        try:
+            yield
+        finally:
+            self._throttle.lift("memory_limit")
 
     def _commit(self) -> None:
         try:
@@ -118,13 +118,6 @@ class Database:
             if "COMMIT succeeded and is durable" not in str(error):
                 # With one writer there are no conflicts: whatever DuckDB calls it, the disk is the cause.
                 raise duckdb.IOException(str(error).removeprefix("TransactionContext Error: ")) from None
-
-    def _lift_memory_cap(self) -> None:
-        with self._capping:
-            if self._is_capped:
-                self._is_capped = False
-                with suppress(duckdb.FatalException), self._instance.cursor() as connection:
-                    connection.execute(f"SET memory_limit = {literal(self._usual_memory)}")
 
 
 @contextmanager

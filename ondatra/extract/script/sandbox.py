@@ -15,19 +15,14 @@ from ondatra.extract.http.session import Session
 from ondatra.extract.messages import Finished, PageDone, ScriptCall, Task
 from ondatra.extract.script import modules
 from ondatra.extract.script.host import Aborted, Host
+from ondatra.extract.script.names import GLOBAL_NAMES, SCRIPT_BUILTINS
 from ondatra.extract.script.packing import pack
 from ondatra.extract.sink import Sink
-
-GLOBAL_NAMES = (
-    *("abort", "connection", "env", "format", "http", "json", "print", "query", "round", "sleep", "str", "sum"),
-    *("fail", "repr", *modules.FUNCTIONS),
-)
 
 _PRELUDE = "<prelude>"
 _DEEPEST_CALLS = 100
 _FORMATS_VALUES = re.compile(r"""%|\.\s*format\b|\bfr?["']""")
 _EXTENSIONS = starlark.LibraryExtension
-_SCRIPT_BUILTINS = starlark.Globals.extended_by([_EXTENSIONS.StructType, _EXTENSIONS.Map, _EXTENSIONS.Filter])
 _PRELUDE_BUILTINS = starlark.Globals.extended_by([_EXTENSIONS.StructType, _EXTENSIONS.Json, _EXTENSIONS.CallStack])
 
 _GLOBALS = f"""
@@ -159,7 +154,7 @@ _flush()
         loader = starlark.FileLoader(self._load)
         try:
             return starlark.eval_with(
-                self._options, module, _parse(file, text), _SCRIPT_BUILTINS, file_loader=loader
+                self._options, module, _parse(file, text), SCRIPT_BUILTINS, file_loader=loader
             ).value
         except starlark.StarlarkError as error:
             self.report = self.report or str(error)

@@ -1,17 +1,43 @@
-"""How much memory DuckDB gets for a large commit. Left alone, it keeps every block that it reads or writes."""
+"""What a commit needs of DuckDB.
+
+Left alone, it keeps every block that a large commit reads or writes, and spends a third of a tiny
+one on handing work between threads.
+"""
+
+from typing import NamedTuple
 
 from ondatra.settings.model import ACCUMULATING
 from ondatra.sqltext import fold
 from ondatra.warehouse.load import Load
 from ondatra.warehouse.state import State
 
+_TINY_BATCH_ROWS = 2000
 _LARGE_BATCH_MEGABYTES = 64
 _LARGE_TABLE_ROWS = 1_000_000
 _BASE_MEGABYTES = 96
 _MOST_JOIN_MEGABYTES = 256
 
 
-def megabytes_for(load: Load, state: State) -> int | None:
+class Size(NamedTuple):
+    is_tiny: bool = False
+    megabytes: int | None = None
+
+
+USUAL = Size()
+
+
+def size_of(load: Load, state: State) -> Size:
+    """A SELECT or a check may read anything."""
+    is_tiny = not load.select and all(
+        load.batches[table.output].rows < _TINY_BATCH_ROWS
+        and state.rows_at_open.get(fold(table.name), 0) < _LARGE_TABLE_ROWS
+        and not table.checks
+        for table in load.model.tables
+    )
+    return Size(is_tiny, _megabytes(load, state))
+
+
+def _megabytes(load: Load, state: State) -> int | None:
     """None for a small commit, and for a SELECT, whose needs cannot be known."""
     needs = []
     for table in load.model.tables:
