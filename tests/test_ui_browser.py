@@ -172,6 +172,8 @@ def test_missing_days_are_run_from_the_calendar_and_a_held_database_is_waited_fo
     with duckdb.connect(project.path / "ondatra.duckdb", config=NO_EXTENSION_DOWNLOADS):
         press(page, "Data", "tab")
         expect(page.locator("#banner")).to_contain_text("ondatra.duckdb is held by")
+        page.reload()
+        expect(node(page, "main.daily", "Not known yet")).to_be_visible()
     expect(column(page, 1).filter(has_text=re.compile("|".join(days)))).to_have_count(3)
     expect(page.locator("#banner")).to_be_hidden()
 

@@ -10,6 +10,8 @@ export const LABELS = {
   behind: "Slices missing",
   ok: "OK",
   new: "Not run",
+  // Until the database has been read, which a run may hold.
+  unknown: "Not known yet",
 };
 
 export function stateOf(model) {
@@ -28,7 +30,7 @@ function liveState(model) {
 }
 
 function storedState(status) {
-  if (!status) return { state: "new", note: "" };
+  if (!status) return { state: "unknown", note: "" };
   if (status.failed) return { state: "failed", note: `failed ${ago(status.last_run)}` };
   if (!status.last_run) return { state: "new", note: "not run" };
   if (status.missing) return { state: "behind", note: `${counted(status.missing, "slice")} missing` };
