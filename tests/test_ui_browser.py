@@ -2,7 +2,7 @@
 
 import re
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 from itertools import combinations
 
@@ -52,6 +52,13 @@ def node(page, name, state):
 
 def column(page, number):
     return page.get_by_role("table", name="Rows").locator(f"tbody td:nth-child({number})")
+
+
+def hold_database(project):
+    """As soon as the page, which may be reading it, lets go."""
+    while True:
+        with suppress(duckdb.IOException):
+            return duckdb.connect(project.path / "ondatra.duckdb", config=NO_EXTENSION_DOWNLOADS)
 
 
 def test_add_a_city_run_it_and_read_its_data(project, open_meteo, visit):
@@ -169,7 +176,7 @@ def test_missing_days_are_run_from_the_calendar_and_a_held_database_is_waited_fo
     expect(node(page, "main.daily", "OK")).to_contain_text(re.compile(r"\d rows$"))
     expect(page.get_by_role("button", name="Run missing slices")).to_have_count(0)
 
-    with duckdb.connect(project.path / "ondatra.duckdb", config=NO_EXTENSION_DOWNLOADS):
+    with hold_database(project):
         press(page, "Data", "tab")
         expect(page.locator("#banner")).to_contain_text("ondatra.duckdb is held by")
         page.reload()

@@ -57,7 +57,7 @@ class Api:
             "preview": (PreviewRequest, activities.start),
         }
         without: dict[str, tuple[type, Callable[[Any], Any]]] = {
-            "pulse": (Pulse, lambda pulse: self._watch.stamps() | activities.since(pulse.after)),
+            "pulse": (Pulse, lambda pulse: activities.since(pulse.after) | self._watch.stamps()),
             "project": (Nothing, lambda _: overview.contents(project) | {"replay": activities.replay}),
             "file": (files.OfFile, lambda file: files.read(project, self._secrets(), file)),
             "new": (files.Addition, partial(files.add, project)),

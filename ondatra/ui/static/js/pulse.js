@@ -18,14 +18,25 @@ export async function keepCurrent() {
 async function beat() {
   const pulse = await attempt("server", "pulse", { after: seen.event });
   if (!pulse) return;
+  const isFirst = seen.files === null;
   const filesChanged = pulse.files !== seen.files;
-  if (filesChanged) {
-    store.project = (await attempt("project", "project")) ?? store.project;
+  // What has failed is asked again: its cause may come and go between two pulses.
+  if (filesChanged || store.failures.project) {
+    const project = await attempt("project", "project");
+    store.project = project ?? store.project;
     seen.files = pulse.files;
-    announce("project");
+    if (project) {
+      seen.database = null;
+      announce("project");
+    }
   }
   const hasEnded = follow(pulse);
-  const isOutdated = filesChanged || hasEnded || pulse.database !== seen.database || isHeld();
+  // A run that ended before the page opened may have been overtaken by others.
+  if (isFirst && hasEnded) {
+    store.live.clear();
+    announce("activity");
+  }
+  const isOutdated = hasEnded || pulse.database !== seen.database || store.failures.database;
   if (isOutdated && !isBusy() && !store.failures.project) {
     // While it is held, ask something cheap: the run needs the processor.
     const isFree = !isHeld() || (await attempt("database", "sql", { query: "SELECT 1" }));

@@ -6,7 +6,7 @@ import { blank } from "./parts/notices.js";
 import { on, store } from "./store.js";
 
 on("project", () => {
-  const isEmpty = !store.project.models.length && !store.failures.project;
+  const isEmpty = !store.project.models.length;
   byId("welcome").hidden = !isEmpty;
   byId("world").hidden = byId("zoom").hidden = !store.project.models.length;
   const add = h("button.primary", { onclick: () => addModel() }, "Add your first model");

@@ -16,7 +16,7 @@ export function dataTab({ name }, signal) {
   let choices = fresh(name);
   const tab = liveView(signal, async () => {
     const { tables, problems: mistakes } = await call("schema", { model: name });
-    const stored = tables.filter((it) => it.rows !== null);
+    const stored = tables.filter((it) => it.is_stored);
     const shown = stored.find((it) => it.name === choices.table) ?? stored[0];
     const problems = mistakes.length ? mistakes : [store.status[name]?.error].filter(Boolean);
     if (!shown) return [problems.map(problem), notRun(name)];
