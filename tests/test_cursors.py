@@ -227,3 +227,28 @@ def test_outputs_of_an_incremental_model_do_not_repeat(it):
     assert [it.values("id", table) for table in ("t", "timed", "keyed")] == [[1], [1], [1]]
     it.star(code, kind="append", incremental="ts", outputs=outputs | {"keyed": {"kind": "append"}})
     (yield it.run()).assert_failed("output `keyed`", "unique_key")
+
+
+ORDER_LINES = """
+    for order in http.get(URL).json:
+        save.row(order)
+        save.to("lines").row({"order_id": order["id"], "shop": 1, "ts": order["ts"]})
+"""
+
+
+@story
+def test_an_output_partitioned_by_its_parent_keeps_other_parents_rows(it):
+    outputs = {"lines": {"kind": "partition", "partition_by": "order_id"}}
+    it.star(ORDER_LINES, **settings_for("merge"), incremental="ts", outputs=outputs)
+    yield it.run([{"id": 1, "ts": 1}, {"id": 2, "ts": 2}])
+    yield it.run([{"id": 2, "ts": 3}])
+    assert it.rows("order_id, ts", "lines") == [(1, 1), (2, 3)]
+
+
+@story
+def test_an_output_partitioned_by_something_else_fails_before_it_loses_rows(it):
+    outputs = {"lines": {"kind": "partition", "partition_by": "shop"}}
+    it.star(ORDER_LINES, **settings_for("merge"), incremental="ts", outputs=outputs)
+    yield it.run([{"id": 1, "ts": 1}])
+    (yield it.run([{"id": 2, "ts": 3}])).assert_failed("output `lines`", "whole slices", "unique_key")
+    assert it.rows("order_id, ts", "lines") == [(1, 1)]

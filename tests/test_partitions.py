@@ -239,3 +239,30 @@ def test_wrong_dates_are_refused(project, arguments, words):
     result = project.fail(*arguments)
     assert result.code == 2
     assert words in result.stderr
+
+
+@story
+def test_a_failed_full_refresh_loses_nothing_and_a_whole_one_removes_the_rest(it):
+    it.model(**DAILY, params=BOUNDS)
+    yield it.run(lambda request: [{"n": 1, "stale": 1}], start_date="2026-01-01", end_date="2026-01-04")
+    (yield it.run(one_row_a_day(2, broken=january(2)), **THREE_DAYS, full_refresh=True)).assert_failed("404")
+    assert it.query("SELECT n, stale FROM @.t ORDER BY day") == [(2, None), (1, 1), (2, None), (1, 1)]
+    (yield it.run(one_row_a_day(3), **THREE_DAYS, full_refresh=True)).assert_ok()
+    assert it.rows() == [(3, date(2026, 1, day)) for day in (1, 2, 3)]
+    assert (yield it.run(start_date="2026-01-01", end_date="2026-01-04")).slices == january(4)
+
+
+@story
+def test_a_full_refresh_says_when_it_has_to_start_anew(it):
+    it.model(**DAILY, params=BOUNDS)
+    it.sql("SELECT n FROM @.t WHERE day = $partition_date", "copy", **DAILY)
+    yield it.run(one_row_a_day(), **THREE_DAYS)
+    results = (yield it.run(one_row_a_day("text"), **THREE_DAYS, full_refresh=True)).assert_ok()
+    assert sum("started anew" in line for result in results for line in result.changes) == 2
+    assert it.values("n") == it.values("n", "copy") == ["text"] * 3
+
+
+def test_an_append_output_of_slices_is_refused(project):
+    settings = "# @kind: partition\n# @partition_by: day\n# @every: day\n# @outputs: {log: {kind: append}}\n"
+    project.write("models/daily.star", settings + "save.row({'n': 1})")
+    assert "would get a slice's rows again" in project.fail().output

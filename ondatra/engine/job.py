@@ -17,7 +17,7 @@ from ondatra.errors import InternalError, OndatraError, StoppedError, counted
 from ondatra.extract.messages import Task
 from ondatra.warehouse.commit import commit, record_run
 from ondatra.warehouse.exports import export
-from ondatra.warehouse.load import Change, Item, Load
+from ondatra.warehouse.load import Change, Item, Load, StoredRowsError
 from ondatra.warehouse.state import RunRecord
 from ondatra.warehouse.transaction import explain
 
@@ -109,16 +109,21 @@ class JobRun:
 
         def record(changes: list[Change]) -> RunRecord:
             results.append(self._report.result("ok", changes))
-            return self._report.record(results[0])
+            return self._report.record(results[-1])
 
         with run.database.writing:
-            # An empty slice says nothing of the columns, so it leaves the rebuilding to another.
-            is_empty_slice = load.span and load.batches and not load.batches[""].rows
-            load.rebuild = run.options.full_refresh and self._model not in run.rebuilt and not is_empty_slice
-            commit(run.database, load, run.catalog.settings.destinations, record)
-            if load.rebuild:
-                run.rebuilt.add(self._model)
-        return results[0]
+            load.refresh = refresh = self._job.refresh
+            # Starting anew must not undo an earlier slice, and an empty one says nothing of the columns.
+            may_rebuild = refresh and not refresh.columns and (load.select or load.batches[""].rows)
+            load.rebuild = bool(may_rebuild and load.ends_refresh) if refresh else run.options.full_refresh
+            try:
+                commit(run.database, load, run.catalog.settings.destinations, record)
+            except StoredRowsError as error:
+                if load.rebuild or not may_rebuild:
+                    raise
+                self._report.notes.append(f"started anew, so a slice that now fails has no rows: {error.message}")
+                commit(run.database, replace(load, rebuild=True), run.catalog.settings.destinations, record)
+        return results[-1]
 
     def _record_exchanges(self, fetch: Fetch) -> None:
         run, model = self._run, self._model

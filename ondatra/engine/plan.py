@@ -11,6 +11,7 @@ from ondatra.engine.options import Options
 from ondatra.engine.slicing import due_slices, windows
 from ondatra.errors import ProjectError
 from ondatra.periods import Span
+from ondatra.warehouse.load import Refresh
 from ondatra.warehouse.state import State
 
 
@@ -18,6 +19,8 @@ class Job(Struct, eq=False):
     model: Model
     span: Span | None = None
     needs: list["Job"] = []
+    # Shared by the model's jobs.
+    refresh: Refresh | None = None
 
     @property
     def slice(self) -> str | None:
@@ -48,7 +51,10 @@ def plan(
             coming = [job.span for other in ancestors(model) for job in jobs.get(other, ()) if job.span]
             spans = [] if options.has_dates else recorded(model)
             spans = spans or windows(due_slices(model, state, options, clock(model), coming), model.settings.window)
-        jobs[model] = [Job(model, span) for span in spans] or [Job(model)]
+        refresh = None
+        if options.full_refresh and spans:
+            refresh = Refresh(windows(spans, len(spans)), len(spans), state.next_version())
+        jobs[model] = [Job(model, span, refresh=refresh) for span in spans] or [Job(model)]
         for others in upstream.values():
             _wait_for(jobs[model], others)
     return [job for own in jobs.values() for job in own]

@@ -45,8 +45,6 @@ class Run:
         self.pool = Pool(executor, self.setup, self.permits, self.workers)
         self.stability = Stability(catalog, database)
         self.stopped_because: str | None = None
-        # Of a model's slices under --full-refresh, only the first to commit starts the table anew.
-        self.rebuilt: set[Model] = set()
         self._unrecorded: list[RunRecord] = []
         self._was_stored = set(database.state.is_view)
 

@@ -23,7 +23,7 @@ def due_slices(model: Model, state: State, options: Options, now: datetime, comi
     if not options.has_dates:
         stored = [Span(every, *key) for key in state.ledger[fold(model.name)]]
         if options.full_refresh:
-            # The table starts anew, so whatever it holds has to be fetched again.
+            # Only what is fetched stays in the table, so whatever it holds has to be fetched again.
             wanted |= {one for span in stored for one in span.slices()}
         wanted |= redone | {one for one in stored if one.is_single and _needs_mending(model, sources, state, one, now)}
         if lookback := model.settings.lookback:

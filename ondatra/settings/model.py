@@ -134,6 +134,12 @@ class ModelSettings(TableSettings, kw_only=True):
         if output.kind == "table" and self.incremental:
             message = f"output `{name}` of kind `table` would keep only the newest rows of an incremental read"
             raise SettingError(key, message, "give it a `kind`: append, merge, scd2 or partition")
+        if output.kind == "partition" and self.incremental and not self.unique_key:
+            message = f"output `{name}` would replace whole slices with only the newest rows of an incremental read"
+            raise SettingError(key, message, "give the model a `unique_key`, and partition the output by that key")
         if output.kind == "table" and self.every:
             message = f"output `{name}` of kind `table` would keep only the rows of one slice"
             raise SettingError(key, message, "give it `kind: partition` and `partition_by`")
+        if output.kind == "append" and self.every:
+            message = f"output `{name}` of kind `append` would get a slice's rows again whenever that is run again"
+            raise SettingError(key, message, "give it `kind: partition`, or `kind: merge` and a `unique_key`")

@@ -13,6 +13,7 @@ from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError, shorten
 from ondatra.sqltext import literal, quote, quote_table
 from ondatra.warehouse import casting
+from ondatra.warehouse.load import StoredRowsError
 from ondatra.warehouse.staged import Staged, column_line, declared_types, refuse_extra, reserved_names
 from ondatra.warehouse.transaction import Transaction
 
@@ -41,6 +42,7 @@ def stage_batch(
     ]
     if staged.columns:
         staged.relation = _relation(staged, batch, names, shapes, {name for name in declared if declared[name]})
+        staged.fetched = staged.relation
     return staged
 
 
@@ -103,6 +105,7 @@ def _refusal(staged: Staged, error: RowError, is_declared: bool) -> OndatraError
     else:
         wider = "VARCHAR"
     hint = f"to keep every value, declare `columns: {{{column}: {wider}}}`"
-    if not is_declared:
-        hint += "; stored rows are converted. Or rebuild with `--full-refresh`"
-    return OndatraError(message, hint, line=column_line(staged.table, path))
+    line = column_line(staged.table, path)
+    if is_declared:
+        return OndatraError(message, hint, line=line)
+    return StoredRowsError(message, f"{hint}; stored rows are converted. Or rebuild with `--full-refresh`", line=line)

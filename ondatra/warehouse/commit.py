@@ -12,7 +12,8 @@ from ondatra.sqltext import quote_table
 from ondatra.warehouse.cursors import stepped_back
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.exports import export_digest
-from ondatra.warehouse.load import Change, Load
+from ondatra.warehouse.guards import require_slices_of_one_parent
+from ondatra.warehouse.load import Change, Load, Refresh
 from ondatra.warehouse.sizing import Size, size_of
 from ondatra.warehouse.state import Cursor, RunRecord, State, StateChange
 from ondatra.warehouse.transaction import Transaction, explain
@@ -35,6 +36,8 @@ def commit(
             changes = [write.change for write in writes]
             update.add_run(record(changes))
         update.committed()
+        if load.refresh:
+            _advance(load.refresh, writes)
         return changes
 
     with database.writing, explained(load):
@@ -50,6 +53,8 @@ def write_tables(sql: Transaction, state: State, load: Load) -> list[TableWrite]
     writes = [TableWrite(sql, state, load, table) for table in load.model.tables]
     for write in writes:
         write.write()
+        if load.model.settings.incremental and write.incoming:
+            require_slices_of_one_parent(write.incoming, writes[0].incoming)
     return writes
 
 
@@ -71,6 +76,13 @@ def record_run(database: Database, record: RunRecord) -> None:
         StateChange(database.state, sql).add_run(record)
 
 
+def _advance(refresh: Refresh, writes: list[TableWrite]) -> None:
+    refresh.commits_left -= 1
+    for write in writes:
+        if write.incoming and write.incoming.staged.rows:
+            refresh.columns.setdefault(write.table.output, set()).update(write.incoming.staged.keys)
+
+
 def _record_state(
     update: StateChange, state: State, load: Load, writes: list[TableWrite], destinations: dict[str, Destination]
 ) -> None:
@@ -88,6 +100,8 @@ def _record_state(
         writes[0].change.notes.append(f"cursor {column} {moved}")
     if load.span:
         update.set_slices(model.name, load.span, load.clock, version)
+    if load.refresh and load.ends_refresh:
+        update.forget_slices(model.name, older_than=load.refresh.version)
 
 
 def _record_table(update: StateChange, write: TableWrite, load: Load, version: int, exports: str | None) -> None:

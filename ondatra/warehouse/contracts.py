@@ -3,6 +3,7 @@
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
 from ondatra.sqltext import fold, literal, quote, quote_table
+from ondatra.warehouse.load import StoredRowsError
 from ondatra.warehouse.staged import column_line
 from ondatra.warehouse.state import Contract
 from ondatra.warehouse.transaction import Transaction
@@ -43,7 +44,7 @@ def _require(sql: Transaction, table: Table, name: str) -> None:
     target = quote_table(table.name)
     if sql.has_rows(f"{target} WHERE {quote(name)} IS NULL"):
         message = f"column `{name}` cannot become NOT NULL: stored rows have no value in it"
-        raise OndatraError(message, "remove NOT NULL, or use `--full-refresh`", line=column_line(table, (name,)))
+        raise StoredRowsError(message, "remove NOT NULL, or use `--full-refresh`", line=column_line(table, (name,)))
     sql.run(f"ALTER TABLE {target} ALTER {quote(name)} SET NOT NULL")
 
 

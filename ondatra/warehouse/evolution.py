@@ -5,9 +5,10 @@ from datetime import datetime
 
 from ondatra.batch.types import FieldPath, ListOf, Type, spell_path, to_sql
 from ondatra.catalog.model import Table
-from ondatra.errors import OndatraError, shorten
+from ondatra.errors import shorten
 from ondatra.sqltext import literal, quote, quote_table
 from ondatra.warehouse import casting
+from ondatra.warehouse.load import StoredRowsError
 from ondatra.warehouse.staged import HISTORY_COLUMNS, Staged, column_line
 from ondatra.warehouse.transaction import Transaction
 
@@ -37,6 +38,9 @@ def _first_version(now: datetime) -> dict[str, str]:
 
 def alter_table(sql: Transaction, staged: Staged, stored: dict[str, Type]) -> None:
     table, target = staged.table, quote_table(staged.table.name)
+    for name in stored:
+        if name not in staged.columns:
+            sql.run(f"ALTER TABLE {target} DROP COLUMN {quote(name)}")
     for name, type_ in staged.columns.items():
         if name not in stored:
             sql.run(f"ALTER TABLE {target} ADD COLUMN {quote(name)} {to_sql(type_)}")
@@ -44,7 +48,7 @@ def alter_table(sql: Transaction, staged: Staged, stored: dict[str, Type]) -> No
             if loss := casting.first_loss(sql, target, name, stored[name], type_):
                 message = f"the table cannot change to {shorten(to_sql(type_), 100)}: stored {loss}"
                 hint = f"declare a type that holds both, such as `columns: {{{name}: JSON}}`, or use `--full-refresh`"
-                raise OndatraError(message, hint, line=column_line(table, (name,)))
+                raise StoredRowsError(message, hint, line=column_line(table, (name,)))
             converted = casting.recast(quote(name), stored[name], type_)
             sql.run(f"ALTER TABLE {target} ALTER {quote(name)} TYPE {to_sql(type_)} USING {converted}")
 

@@ -3,7 +3,7 @@
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
 from ondatra.warehouse.incoming import Incoming, first_repeat
-from ondatra.warehouse.load import Item, Load
+from ondatra.warehouse.load import Item, Load, StoredRowsError
 from ondatra.warehouse.slices import Slices, matches_item
 from ondatra.warehouse.staged import Field, Staged
 from ondatra.warehouse.state import TableState
@@ -16,10 +16,12 @@ def require_history_kept(table: Table, state: TableState | None, is_view: bool) 
     kind, line = table.settings.kind, table.line("kind")
     replaces = kind in ("table", "view")
     if state is None and (replaces or is_view):
-        raise OndatraError(f"{table.name} exists, and no model made it", f"rename the model or, {_DISCARD}", line=line)
+        raise StoredRowsError(
+            f"{table.name} exists, and no model made it", f"rename the model or, {_DISCARD}", line=line
+        )
     if state and state.kind not in (kind, "table", "view") and (replaces or state.kind == "scd2"):
         message = f"kind `{kind}` would discard the history that {table.name} has as `{state.kind}`"
-        raise OndatraError(message, f"set `kind: {state.kind}` again or, {_DISCARD}", line=line)
+        raise StoredRowsError(message, f"set `kind: {state.kind}` again or, {_DISCARD}", line=line)
 
 
 def require_stored_keys_unique(incoming: Incoming, state: TableState | None) -> None:
@@ -30,7 +32,7 @@ def require_stored_keys_unique(incoming: Incoming, state: TableState | None) -> 
     current = f"(FROM {incoming.target} WHERE is_current)" if kind == "scd2" else incoming.target
     if repeat := first_repeat(incoming.sql, current, incoming.keys):
         hint = f"choose a key that tells them apart or, {_DISCARD}"
-        raise OndatraError(f"{repeat[0]} stored rows have {repeat[1]}", hint, line=table.line("unique_key"))
+        raise StoredRowsError(f"{repeat[0]} stored rows have {repeat[1]}", hint, line=table.line("unique_key"))
 
 
 def require_table_not_emptied(staged: Staged, load: Load, state: TableState | None) -> None:
@@ -55,6 +57,30 @@ def require_part_not_emptied(incoming: Incoming, state: TableState | None) -> No
     closes_absent_keys = staged.table.settings.kind == "scd2" and load.is_full_read
     if closes_absent_keys and (staged.rows or incoming.sql.has_rows(f"{incoming.target} WHERE is_current")):
         require_table_not_emptied(staged, load, state)
+
+
+def require_slices_of_one_parent(child: Incoming, parent: Incoming | None) -> None:
+    """An incremental read brings all of a slice only if that belongs to one of the model's own fetched rows."""
+    if not (child.slices and child.staged.rows):
+        return
+
+    def holds(field: Field, key: Field, parents: str) -> bool:
+        strangers = f"{child.staged.fetched} b ANTI JOIN {parents} t ON {field.of('b')}::TEXT = {key.of('t')}::TEXT"
+        return not child.sql.has_rows(strangers)
+
+    fields, table = child.slices.fields, child.table
+    if (
+        parent
+        and parent.keys
+        and all(any(holds(it, key, parent.staged.fetched) for it in fields) for key in parent.keys)
+    ):
+        return
+    message = (
+        f"output `{table.output}` would replace whole slices with only the newest rows of an incremental read: "
+        f"`partition_by` does not hold the {', '.join(child.load.model.settings.unique_key)} of the rows saved with it"
+    )
+    hint = "partition it by the model's `unique_key`, or give it `kind: merge` and a key of its own"
+    raise OndatraError(message, hint, line=table.line("partition_by"))
 
 
 def filled_items(staged: Staged, load: Load) -> list[str]:

@@ -7,7 +7,24 @@ from msgspec import Struct
 
 from ondatra.batch.rows import Batch
 from ondatra.catalog.model import Model
+from ondatra.errors import OndatraError
 from ondatra.periods import Span
+
+
+class StoredRowsError(OndatraError):
+    """What is stored stands in the way: a table that started anew could take the rows."""
+
+
+class Refresh(Struct):
+    """A `--full-refresh` of several commits. Each replaces its slices in place, and the last removes the rest."""
+
+    # All that it fetches, with adjacent slices joined.
+    spans: list[Span]
+    commits_left: int
+    # Ledger entries of a lower version are from before it.
+    version: int
+    # By output, the columns that its rows have come with so far.
+    columns: dict[str, set[str]] = {}
 
 
 class Item(Struct):
@@ -29,10 +46,15 @@ class Load(Struct):
     # What "now" is; in a replay, the time of the recording.
     clock: datetime
     rebuild: bool = False
+    refresh: Refresh | None = None
     # The rows: a batch for each output, or a SELECT with its parameters filled in.
     batches: dict[str, Batch] = {}
     select: str | None = None
     fingerprint: str | None = None
+
+    @property
+    def ends_refresh(self) -> bool:
+        return self.refresh is not None and self.refresh.commits_left == 1
 
     @property
     def is_full_read(self) -> bool:

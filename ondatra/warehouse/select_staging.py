@@ -6,6 +6,7 @@ from ondatra.errors import OndatraError
 from ondatra.periods import Span
 from ondatra.sqltext import fold, literal, quote, quote_table
 from ondatra.warehouse import casting
+from ondatra.warehouse.load import StoredRowsError
 from ondatra.warehouse.staged import Staged, column_line, declared_types, refuse_extra, reserved_names
 from ondatra.warehouse.transaction import Transaction
 
@@ -47,7 +48,7 @@ def stage_select(sql: Transaction, table: Table, select: str, stored: dict[str, 
     selected = ", ".join(f"{_value(name, own.get(name), type_)} AS {quote(name)}" for name, type_ in wanted.items())
     is_as_selected = list(wanted.items()) == list(own.items()) and table.settings.extra_columns != "drop"
     relation = relation if is_as_selected else f"(SELECT {selected} FROM {relation})"
-    return Staged(table, relation, wanted, scratch_tables=[RESULT] if unlike else [])
+    return Staged(table, relation, wanted, keys={name: name for name in own}, scratch_tables=[RESULT] if unlike else [])
 
 
 def moment_literal(span: Span, text: str) -> str:
@@ -77,7 +78,8 @@ def _common(sql: Transaction, table: str, path: FieldPath, stored: Type, own: Ty
         message = (
             f"column `{spell_path(path)}`, row {row}: {value} is {to_sql(own)}, and the table holds {to_sql(stored)}"
         )
-        raise OndatraError(message, "cast it in the SELECT, declare its type under `columns`, or use `--full-refresh`")
+        hint = "cast it in the SELECT, declare its type under `columns`, or use `--full-refresh`"
+        raise StoredRowsError(message, hint)
     if not casting.first_loss(sql, values, "v", own, stored):
         return stored
     return sql.columns(f"(SELECT coalesce(NULL::{stored}, NULL::{own}) AS v)")["v"]

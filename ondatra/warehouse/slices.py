@@ -22,7 +22,9 @@ class Slices:
         self._every = load.span.every if load.span else None
         self.fields = slice_fields(staged.table, staged.columns, self._every)
         names = {fold(name) for name in staged.table.settings.partition_by}
-        self._items = load.items if all(names <= set(map(fold, item.fields)) for item in load.items) else None
+        are_items = all(names <= set(map(fold, item.fields)) for item in load.items)
+        # An incremental read does not bring all of an item's rows.
+        self._items = load.items if are_items and not load.model.settings.incremental else None
 
     @property
     def are_given(self) -> bool:

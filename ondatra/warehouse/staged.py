@@ -33,12 +33,14 @@ class Staged(Struct):
     relation: str
     columns: dict[str, Type]
     batch: Batch | None = None
-    # For each column, the key that it has in the batch.
+    # For each column that the rows came with, the key that it has in them.
     keys: dict[str, str] = {}
     # Of a SELECT, known only once it has run.
     rows: int = 0
     notes: list[str] = []
     scratch_tables: list[str] = []
+    # Of a batch: its rows as they are read from the spool, wherever they have been stored since.
+    fetched: str = ""
 
     @property
     def column_list(self) -> str:

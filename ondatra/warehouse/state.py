@@ -211,6 +211,13 @@ class StateChange:
         self._sql.run(f"INSERT INTO _ondatra.partitions VALUES {', '.join(values)}")
         self._after_commit.append(lambda: self._state.ledger[name].update(slices))
 
+    def forget_slices(self, model: str, *, older_than: int) -> None:
+        name, ledger = fold(model), self._state.ledger
+        self._sql.run(f"DELETE FROM _ondatra.partitions WHERE model = {literal(name)} AND version < {older_than}")
+        self._after_commit.append(
+            lambda: ledger.update({name: {key: it for key, it in ledger[name].items() if it.version >= older_than}})
+        )
+
     def add_unexported(self, table: str, slices: list[str] | list[None]) -> None:
         name = fold(table)
         if slices:

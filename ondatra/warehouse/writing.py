@@ -10,7 +10,7 @@ from ondatra.batch.types import Type
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
 from ondatra.sqltext import fold, quote, quote_table
-from ondatra.warehouse import appending, contracts, evolution, guards
+from ondatra.warehouse import appending, contracts, evolution, guards, refreshing
 from ondatra.warehouse.batch_staging import stage_batch
 from ondatra.warehouse.checks import Subject, run_check
 from ondatra.warehouse.incoming import Incoming
@@ -37,6 +37,7 @@ class TableWrite:
         self.before = state.of(table.name)
         self.after: TableState | None = None
         self.cursors: dict[str, Any] = {}
+        self.incoming: Incoming | None = None
         self.is_changed = True
         # The slices to export again; None for the whole table.
         self.changed_slices: list[str] | None = None
@@ -85,7 +86,7 @@ class TableWrite:
         if stored:
             self.change.notes += evolution.describe_changes(stored, staged.columns, in_place=self._keeps_rows)
         self.change.notes += staged.notes
-        self.cursors = incoming.new_cursors
+        self.incoming, self.cursors = incoming, incoming.new_cursors
         self.after = TableState(
             self._kind,
             0,
@@ -111,6 +112,9 @@ class TableWrite:
 
     def _add_to(self, staged: Staged, stored: dict[str, Type], has_history: bool) -> Incoming:
         sql, load, change, before = self._sql, self._load, self.change, self.before
+        ended_refresh = load.refresh if load.ends_refresh and self._kind == "partition" else None
+        if ended_refresh:
+            refreshing.leave_out_stale_columns(staged, ended_refresh)
         # A file is read again faster than it is copied, but joins badly; a SELECT may not give the same rows twice.
         if load.select or self._kind in ("merge", "scd2") or load.model.settings.incremental:
             staged.materialise(sql)
@@ -131,6 +135,9 @@ class TableWrite:
             if incoming.slices and self.table.settings.destinations and not is_reshaped:
                 self.changed_slices = incoming.slices.touched(sql)
             LATER_RUN[self._kind](incoming, change)
+            if ended_refresh and (deleted := refreshing.delete_other_slices(incoming, ended_refresh)):
+                change.deleted += deleted
+                self.changed_slices = None
         self.is_changed = is_reshaped or any((change.inserted, change.updated, change.deleted))
         return incoming
 
