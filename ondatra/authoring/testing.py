@@ -72,6 +72,8 @@ def _replay(run: Run) -> dict[Model, Verdict]:
             why = f"no recording; make one with `ondatrasql run {lacking[0]} --record`"
             setbacks[model] = _not_run(run, model, why)
     run.models -= set(setbacks)
+    # Threads hand over rows in any order, which changes a sum of floats, a `list()` or a `first()`.
+    run.catalog.parser.instance.execute("SET threads = 1")
     _stop_the_clock(run)
     for result in execute(run):
         model = run.catalog.model(result.model)
