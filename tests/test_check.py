@@ -26,6 +26,9 @@ FILES = {
             save.row({"a": 1, "a": 2})
         """,
     "lib/unused.star": "def unused(save):\n    while True:\n        pass\n",
+    "lib/numbered.star": "def numbered(save, page=1):\n    save.row({'page': page})\n",
+    "models/numbered.yaml": "source: numbered",
+    "models/script.py": "print(1)",
     "models/fine.yaml": "source: good\nconfig:\n  city: ${CITY:-Oslo}\n",
     "models/fine_sql.sql": "WITH c AS (FROM fine) FROM c, information_schema.tables, 'cities.csv'",
     "models/key.yaml": "source: good\nknid: table\n",
@@ -61,6 +64,7 @@ def checked(tmp_path_factory):
         ("lib/names.star", 5, "error", "did you mean `used`"),
         ("lib/names.star", 6, "warning", "Duplicate dictionary key"),
         ("lib/unused.star", 2, "error", "no `while`"),
+        ("lib/numbered.star", 1, "warning", "if page == None: page = 1"),
         ("ondatra.yaml", 4, "error", "USED_TOKEN"),
         ("ondatra.yaml", 6, "warning", "SPARE_URL"),
     ],
@@ -83,10 +87,15 @@ def test_a_line_that_holds_a_credential_is_not_shown(checked):
     assert "`api_key`" in checked[1].output and "made-up-literal" not in checked[1].output
 
 
+def test_a_python_file_is_not_passed_over_in_silence(checked):
+    (problem,) = [it for it in checked[1].json_lines if it["file"] == "models/script.py"]
+    assert problem["severity"] == "warning" and ".star" in problem["hint"]
+
+
 def test_as_text(checked):
     result = checked[0].cli("check")
     assert "error: models/key.yaml:2: unknown key `knid`\n  2 | knid: table\n  fix: did you mean" in result.stdout
-    assert result.stderr == "13 errors, 2 warnings\n"
+    assert result.stderr == "13 errors, 4 warnings\n"
 
 
 def test_a_broken_project_file_is_a_problem_too(project):

@@ -25,6 +25,7 @@ def check(catalog: Catalog, stored_tables: Callable[[], Iterable[str]]) -> list[
         *map(Problem.of, [*errors, *_unknown_tables(catalog, stored_tables)]),
         *_script_problems(catalog),
         *_unset_variables(catalog),
+        *_python_files(catalog),
     ]
     texts = {file: script.text for file, script in catalog.scripts.read.items()}
     texts |= {model.file: model.text for model in catalog.models}
@@ -55,6 +56,13 @@ def _script_problems(catalog: Catalog) -> Iterator[Problem]:
         from ondatra.authoring.lints import script_problems
 
         yield from script_problems(catalog, script)
+
+
+def _python_files(catalog: Catalog) -> Iterator[Problem]:
+    hint = "scripts are Starlark, a dialect of Python: rename it to end in .star"
+    for folder in ("models", "lib"):
+        for file in files_under(catalog.root, folder, ".py"):
+            yield Problem("warning", "a Python file is never run", hint, file)
 
 
 def _unknown_tables(catalog: Catalog, stored_tables: Callable[[], Iterable[str]]) -> Iterator[OndatraError]:

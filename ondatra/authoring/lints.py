@@ -26,6 +26,7 @@ _LINT_CURES = {
 
 def script_problems(catalog: Catalog, script: Script) -> Iterator[Problem]:
     yield from map(Problem.of, _unknown_names(script))
+    yield from _unused_first_pages(catalog, script)
     connections = catalog.settings.connections
     for argument in connection_arguments(script.text):
         if isinstance(argument, ast.Constant) and (name := str(argument.value)) not in connections:
@@ -35,6 +36,15 @@ def script_problems(catalog: Catalog, script: Script) -> Iterator[Problem]:
         if cure := _LINT_CURES.get(lint.short_name):
             line = lint.resolved_location.span.begin.line + 1
             yield Problem("warning", re.sub(r"(:\d+):\d+-[\d:]+", r"\1", lint.problem), cure, script.file, line)
+
+
+def _unused_first_pages(catalog: Catalog, script: Script) -> Iterator[Problem]:
+    sources = [model.connector for model in catalog.models if model.connector]
+    for function in script.functions.values():
+        if function.is_paged and function in sources and (first := function.parameters["page"].default) is not None:
+            hint = f"write `page=None`, and begin with `if page == None: page = {first!r}`"
+            message = "the default of `page` is never used: the first call gets None"
+            yield Problem("warning", message, hint, script.file, function.line)
 
 
 def _unknown_names(script: Script) -> Iterator[OndatraError]:
