@@ -144,6 +144,18 @@ def test_sql_as_a_table_and_as_markdown(chain):
     assert markdown.splitlines()[2] == f'| {2**64 + 1} | a,"b"\\|<br>ö | NULL |'
 
 
+def test_sql_lists_the_tables_of_every_schema(project):
+    project.write("models/raw/a.sql", "SELECT 1 AS n")
+    project.write("models/b.sql", "SELECT 1 AS n")
+    project.api.run()
+    assert project.api.sql("show tables;").values == [["main.b"], ["raw.a"]]
+
+
+def test_sql_from_stdin(project):
+    with project.write("query.sql", "-- A comment\nSELECT 'ö' AS text;").open() as query:
+        assert project.cli("sql", "-", "--json", stdin=query).json_lines == [{"text": "ö"}]
+
+
 def test_sql_without_a_database(project):
     assert project.api.sql("SELECT 1").values == [[1]]
     assert "no database yet" in project.cli("sql", "FROM raw.a").assert_failed().stderr

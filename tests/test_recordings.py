@@ -123,3 +123,26 @@ def test_recording_again_keeps_cursors_and_slices(project, server):
     assert sorted(result.slice or "" for result in results) == ["", "2026-01-01", "2026-01-02"]
     assert project.rows("FROM rows", ".ondatra/replay.duckdb") == [(2,)]
     assert server.requests == []
+
+
+def test_sql_runs_on_one_thread_so_that_its_result_repeats(project):
+    project.write("models/threads.sql", "SELECT current_setting('threads') AS n")
+    project.api.test(update=True)
+    assert (project.path / "tests/recordings/expected/main.threads.jsonl").read_text().endswith('{"n": 1}\n')
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["sql", "SELECT count(*) AS n FROM orders", "--json"], '{"n":2}'),
+        (["describe", "main.orders"], "main.orders: 2 rows"),
+        (["history"], "backfill"),
+        (["status", "main.orders"], "just now"),
+    ],
+)
+def test_the_replayed_tables_can_be_looked_at(copy, arguments, words):
+    (copy.path / "ondatra.duckdb").unlink()
+    assert "run --replay`" in copy.cli(*arguments, "--replay").stderr
+    copy.api.run("main.orders", replay=True)
+    assert "add `--replay`" in copy.cli(*arguments).stderr
+    assert words in copy.cli(*arguments, "--replay").assert_ok().stdout

@@ -41,6 +41,10 @@ def test_the_starter_passes_offline(starter):
     assert len(starter.rows("FROM mart.city_comparison", ".ondatra/replay.duckdb")) == 4
 
 
+def test_a_script_that_loads_a_connector_counts_as_its_user(starter):
+    assert "raw.weather_custom" in starter.api.connectors()[0].used_by
+
+
 def test_git_ignores_secrets_and_what_it_ignored_before(starter):
     assert (starter.path / ".gitignore").read_text().splitlines()[:3] == ["notes.txt", ".env", ".ondatra/"]
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ondatra.cli.completion import complete_model
-from ondatra.cli.shared import Invocation, command, say, spell_seconds, write, write_json
+from ondatra.cli.shared import Invocation, command, replayed_option, say, spell_seconds, write, write_json
 from ondatra.cli.tables import as_cell, as_json, write_table
 from ondatra.errors import counted
 
@@ -49,12 +49,12 @@ def ls(invocation: Invocation, selectors: tuple[str, ...]) -> None:
         say(f"{counted(broken, 'model')} cannot run; `ondatrasql check` says why.")
 
 
-def _stored(invocation: Invocation) -> Project:
+def _stored(invocation: Invocation, replayed: bool) -> Project:
     """For the commands that read the database. Without this word, a replay or a mistyped path looks like no runs."""
     from ondatra.inspection.querying import no_database
     from ondatra.project import REPLAY_DATABASE
 
-    project = invocation.project()
+    project = invocation.project(replayed=replayed)
     if not project.database.exists():
         say(f"note: {no_database(project.database, project.root / REPLAY_DATABASE)}")
     return project
@@ -73,14 +73,15 @@ def _connector_row(connector: Connector) -> list[object]:
 
 @command
 @click.argument("model", shell_complete=complete_model)
-def describe(invocation: Invocation, model: str) -> None:
+@replayed_option
+def describe(invocation: Invocation, model: str, replayed: bool) -> None:
     """Show a model's settings, neighbours and columns.
 
     \b
     Example:
       ondatrasql describe open_meteo.forecast
     """
-    found = _stored(invocation).describe(model)
+    found = _stored(invocation, replayed).describe(model)
     if invocation.json:
         return write_json(found)
     about = found.model
@@ -118,14 +119,15 @@ def lineage(invocation: Invocation, model: str | None, form: str) -> None:
 @command
 @_optional_model
 @click.option("--limit", type=click.IntRange(1), default=20, metavar="N", help="Show this many runs (20).")
-def history(invocation: Invocation, model: str | None, limit: int) -> None:
+@replayed_option
+def history(invocation: Invocation, model: str | None, limit: int, replayed: bool) -> None:
     """List past runs, newest first.
 
     \b
     Example:
       ondatrasql history raw.weather_london --limit 5
     """
-    runs = _stored(invocation).history(model, limit)
+    runs = _stored(invocation, replayed).history(model, limit)
     if invocation.json:
         for run in runs:
             write_json(run)
@@ -138,19 +140,21 @@ def history(invocation: Invocation, model: str | None, limit: int) -> None:
 def _run_row(run: PastRun) -> list[object]:
     outcome = run.error.partition("\n")[0] if run.error else "; ".join(run.changes)
     started = f"{run.started_at:%Y-%m-%d %H:%M:%S}"
-    return [started, run.model, run.status, run.run_type, run.rows, spell_seconds(run.seconds), outcome]
+    rows = "" if run.status == "failed" else run.rows
+    return [started, run.model, run.status, run.run_type, rows, spell_seconds(run.seconds), outcome]
 
 
 @command
 @_optional_model
-def status(invocation: Invocation, model: str | None) -> None:
+@replayed_option
+def status(invocation: Invocation, model: str | None, replayed: bool) -> None:
     """Show each model's last outcome, age and missing slices.
 
     \b
     Example:
       ondatrasql status open_meteo.forecast
     """
-    statuses = _stored(invocation).status(model)
+    statuses = _stored(invocation, replayed).status(model)
     if invocation.json:
         for one in statuses:
             write_json(one)
@@ -174,7 +178,7 @@ def _spell_age(seconds: float) -> str:
 
 
 def _gap_lines(one: ModelStatus) -> list[str]:
-    if not (gaps := one.gaps()):
+    if one.state == "never" or not (gaps := one.gaps()):
         return []
     spelt = [first if first == last else f"{first}..{last}" for first, last in gaps]
     more = [f"and {counted(len(gaps) - _SHOWN_GAPS, 'more gap')}"] if len(gaps) > _SHOWN_GAPS else []

@@ -37,11 +37,16 @@ class Invocation:
         self.json = False
         self.debug = False
 
-    def project(self) -> Project:
-        from ondatra.project import Project
+    def project(self, *, replayed: bool = False) -> Project:
+        from ondatra.catalog.files import find_root
+        from ondatra.project import REPLAY_DATABASE, Project
 
-        folder = self.project_folder or "."
-        return Project(folder, database=self.database, lock_timeout=self.lock_timeout, on_wait=say)
+        root = find_root(self.project_folder or Path())
+        database = self.database or (root / REPLAY_DATABASE if replayed else None)
+        return Project(root, database=database, lock_timeout=self.lock_timeout, on_wait=say)
+
+
+replayed_option = click.option("--replay", "replayed", is_flag=True, help="Read the database of `run --replay`.")
 
 
 def _remember(context: click.Context, option: click.Parameter, value: object) -> None:

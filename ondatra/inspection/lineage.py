@@ -10,7 +10,7 @@ from msgspec import Struct
 from ondatra.catalog.graph import Catalog, ancestors, descendants
 from ondatra.catalog.model import Model
 from ondatra.inspection.calls import connections_of
-from ondatra.inspection.listing import is_connector, source_name
+from ondatra.inspection.listing import connectors_of, source_name
 
 _MERMAID_SHAPES = {"connection": '(["{}"])', "connector": '[["{}"]]', "model": '["{}"]'}
 
@@ -86,13 +86,8 @@ def _model_node(model: Model) -> Node:
 
 
 def _connector_nodes(catalog: Catalog, model: Model) -> list[Node]:
-    """A YAML model's source, or the connectors that a Starlark model loads."""
-    functions = [model.connector]
-    if model.language == "star" and not model.problems:
-        loaded = catalog.scripts.get(model.file).imports.values()
-        functions = [catalog.scripts.get(file).functions.get(name) for file, name in loaded]
-        functions = [it for it in functions if it and is_connector(catalog, it)]
-    return [Node(f"connector:{source_name(it)}", "connector", source_name(it), it.file) for it in functions if it]
+    functions = connectors_of(catalog, model)
+    return [Node(f"connector:{source_name(it)}", "connector", source_name(it), it.file) for it in functions]
 
 
 def _mermaid_text(text: str) -> str:

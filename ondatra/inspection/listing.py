@@ -70,8 +70,8 @@ def model_info(model: Model) -> ModelInfo:
 def connectors(catalog: Catalog) -> list[Connector]:
     users = defaultdict(list)
     for model in catalog.models:
-        if model.connector:
-            users[source_name(model.connector)].append(model.name)
+        for function in connectors_of(catalog, model):
+            users[source_name(function)].append(model.name)
     return [
         Connector(
             name=source_name(function),
@@ -85,6 +85,15 @@ def connectors(catalog: Catalog) -> list[Connector]:
         for function in _library_functions(catalog)
         if source_name(function) in users or is_connector(catalog, function)
     ]
+
+
+def connectors_of(catalog: Catalog, model: Model) -> list[Function]:
+    """A YAML model's source, or the connectors that a Starlark model loads."""
+    if model.language != "star" or model.problems:
+        return [model.connector] if model.connector else []
+    loaded = dict.fromkeys(catalog.scripts.get(model.file).imports.values())
+    functions = (catalog.scripts.get(file).functions.get(name) for file, name in loaded)
+    return [it for it in functions if it and is_connector(catalog, it)]
 
 
 def is_connector(catalog: Catalog, function: Function) -> bool:

@@ -1,6 +1,7 @@
 """A user's own SELECT."""
 
 import os
+import re
 from pathlib import Path
 
 from ondatra.catalog.macros import Macros
@@ -10,12 +11,16 @@ from ondatra.settings.project import Limits
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.reading import Rows, read, require_tables_only
 
+# DuckDB's own answer has only the schema `main`, which in most projects is empty.
+_SHOW_TABLES = re.compile(r"\s*show\s+tables[\s;]*", re.IGNORECASE)
+_ALL_TABLES = "SELECT schema || '.' || name AS name FROM (SHOW ALL TABLES) WHERE schema <> '_ondatra' ORDER BY ALL"
+
 
 class Query:
     """Refused when it is made unless it is one SELECT, so that a mistake never waits for the database."""
 
     def __init__(self, root: Path, parser: Parser, text: str) -> None:
-        self._select = one_statement(text)
+        self._select = _ALL_TABLES if _SHOW_TABLES.fullmatch(text) else one_statement(text)
         self._macros = Macros(root, parser)
         self._usage = self._macros.see_through(parser.usage(self._select))
         self.reads_tables = any(not is_file(name) for name in self._usage.tables)
@@ -40,7 +45,7 @@ def is_file(table: str) -> bool:
 
 
 def no_database(path: Path, replayed: Path) -> OndatraError:
-    hint = "load the tables with `ondatrasql run`"
+    hint = f"load the tables with `ondatrasql run{' --replay' if path == replayed else ''}`"
     if replayed.exists():
-        hint += f", or read the replayed ones with `--database {os.path.relpath(replayed)}`"
+        hint += ", or add `--replay` to read the replayed ones"
     return OndatraError(f"there is no database yet at {os.path.relpath(path)}", hint)
