@@ -10,7 +10,7 @@ demo: $(VENV)/.installed
 	@echo
 	$(BIN)/ondatrasql run --replay
 	@echo
-	$(BIN)/ondatrasql sql --database .ondatra/replay.duckdb "FROM mart.city_comparison"
+	$(BIN)/ondatrasql sql --replay "FROM mart.city_comparison"
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n auto --dist loadfile

@@ -54,6 +54,8 @@ _HABITS = {
     'then `f"{x}"`, or use `format(x, ".2f")`',
     r"Unsupported format character|inside replacement field": 'write `format(value, "02d")` or `format(value, ".2f")`',
     r"`\(iter\)` not supported on type `string`": "write `for letter in text.elems():`",
+    r"not supported for types .*`NoneType`": "a value is None here, as `page` is on the first call: "
+    "test it with `== None`, or write `(page or 1)`",
     r"on type `NoneType`|type `NoneType` has no": "a value is None here; `resp.json` is None when the body "
     "is not JSON, so look at `resp.text`",
     r"Key .* was not found": 'look at what is there with `print(value.keys())`, or write `.get("key")`',

@@ -26,7 +26,9 @@ FILES = {
             save.row({"a": 1, "a": 2})
         """,
     "lib/unused.star": "def unused(save):\n    while True:\n        pass\n",
-    "lib/numbered.star": "def numbered(save, page=1):\n    save.row({'page': page})\n",
+    "lib/numbered.star": "def numbered(save, page=1):\n    save.row({'page': page})\n    return None\n",
+    "lib/endless.star": "def endless(save, page=None):\n    save.row({'page': page})\n",
+    "models/endless.yaml": "source: endless",
     "models/numbered.yaml": "source: numbered",
     "models/script.py": "print(1)",
     "models/fine.yaml": "source: good\nconfig:\n  city: ${CITY:-Oslo}\n",
@@ -65,6 +67,7 @@ def checked(tmp_path_factory):
         ("lib/names.star", 6, "warning", "Duplicate dictionary key"),
         ("lib/unused.star", 2, "error", "no `while`"),
         ("lib/numbered.star", 1, "warning", "if page == None: page = 1"),
+        ("lib/endless.star", 1, "error", "only the first page"),
         ("ondatra.yaml", 4, "error", "USED_TOKEN"),
         ("ondatra.yaml", 6, "warning", "SPARE_URL"),
     ],
@@ -95,7 +98,7 @@ def test_a_python_file_is_not_passed_over_in_silence(checked):
 def test_as_text(checked):
     result = checked[0].cli("check")
     assert "error: models/key.yaml:2: unknown key `knid`\n  2 | knid: table\n  fix: did you mean" in result.stdout
-    assert result.stderr == "13 errors, 4 warnings\n"
+    assert result.stderr == "14 errors, 4 warnings\n"
 
 
 def test_a_broken_project_file_is_a_problem_too(project):

@@ -14,11 +14,12 @@ shared_days AS (
     QUALIFY count(*) OVER (PARTITION BY date) = (SELECT count(DISTINCT city) FROM weather)
 )
 
+-- Decimals add up exactly; a sum of floats depends on the order of the rows.
 SELECT
     city,
     count(*) AS days,
-    round(avg(temp_max_c), 1) AS avg_high_c,
-    round(avg(temp_min_c), 1) AS avg_low_c,
+    round(avg(temp_max_c::DECIMAL), 1) AS avg_high_c,
+    round(avg(temp_min_c::DECIMAL), 1) AS avg_low_c,
     round(sum(precip_mm), 1) AS precip_mm,
     count(*) FILTER (precip_mm >= 1) AS wet_days
 FROM shared_days

@@ -36,6 +36,7 @@ class Function(Struct):
     parameters: dict[str, Parameter]
     takes_any: bool
     doc: str | None
+    returns_value: bool
 
     @property
     def is_paged(self) -> bool:
@@ -99,6 +100,10 @@ class Scripts:
         if not function.takes_save:
             message = f"the first parameter of connector `{name}` must be `save`"
             raise ProjectError(message, f"write `def {name}(save, ...):`", file=script.file, line=function.line)
+        if function.is_paged and "page" in script.mentions.get(name, ()) and not function.returns_value:
+            message = f"connector `{name}` uses `page` and returns nothing, so it would read only the first page"
+            hint = "return the next page, and None after the last"
+            raise ProjectError(message, hint, file=script.file, line=function.line)
         return function
 
     def closure(self, file: str) -> dict[str, str]:
@@ -248,4 +253,5 @@ def _signature(file: str, node: ast.FunctionDef, constants: dict[str, ast.expr])
     }
     takes_save = bool(positional) and defaults[0] is None and positional[0].arg != "page"
     takes_any = node.args.kwarg is not None
-    return Function(file, node.name, node.lineno, takes_save, parameters, takes_any, ast.get_docstring(node))
+    returns = any(isinstance(it, ast.Return) and it.value for it in ast.walk(node))
+    return Function(file, node.name, node.lineno, takes_save, parameters, takes_any, ast.get_docstring(node), returns)

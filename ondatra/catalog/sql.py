@@ -124,6 +124,8 @@ class Parser:
         if tree.get("error_type") == "parser":
             line = select.rstrip().encode().count(b"\n", 0, int(tree.get("position", 0))) + 1
             hint = "correct the SQL here or just before"
+            if "{{" in select or "{%" in select:
+                hint = "there are no templates: name a table as schema.table, and its model runs first"
             raise ProjectError(f"SQL {tree['error_message']}", hint, line=line, detail=excerpt(select, line))
         if tree["error"] or len(tree.get("statements", ())) != 1:
             raise _not_a_select(select)

@@ -49,7 +49,10 @@ def _syntax_hint(line: str, problem: str) -> str:
         return 'inside { } or [ ], quote the variable: "${NAME}"'
     if "escape" in problem or "hexdecimal" in problem:
         return "put text with backslashes in single quotes"
-    return "check the indentation, and put a value in quotes if it holds `: `, brackets or starts with a symbol"
+    return (
+        "check the indentation and the space after each `key:`, here and in the line above; "
+        "put a value in quotes if it holds `: `, brackets or starts with a symbol"
+    )
 
 
 def _plain(text: str) -> Any:

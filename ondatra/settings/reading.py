@@ -79,6 +79,11 @@ def _form(wanted: Any) -> type | None:
     return origin if origin in (dict, list) else None
 
 
+_USUALLY_MEANS = {
+    "primary_key": "unique_key",
+    **dict.fromkeys(("materialized", "write_disposition"), "kind"),
+    **dict.fromkeys(("url", "path", "connection", "params", "headers", "records", "paginate"), "config"),
+}
 _WORDS = {str: "text", int: "a whole number", float: "a number", bool: "true or false"}
 
 
@@ -127,6 +132,9 @@ class _Reader:
                 # `token:abc`, typed without the space, is one key with a secret in it.
                 shown = key.partition(":")[0].partition("=")[0].split(" ")[0]
                 hint = f"write `{shown}: value`, with a space" if shown in fields else suggest(shown, fields)
+                if shown not in fields and _USUALLY_MEANS.get(shown) in fields:
+                    meant = _USUALLY_MEANS[shown]
+                    hint = "indent it under `config`" if meant == "config" else f"did you mean `{meant}`?"
                 self._report((*path, key), f"unknown key `{shown}`", hint)
             elif field.name in given:
                 self._report((*path, key), f"`{key}` is given twice", "keep one")

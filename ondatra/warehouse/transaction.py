@@ -13,7 +13,7 @@ _PLACE = re.compile(r"\n+LINE (\d+): .*", re.DOTALL)
 _SPOOLED_ROW = re.compile(r'JSON transform error in file ".*?spools.*?", in line (\d+): (.*)')
 _CURES: dict[type, str] = {
     duckdb.CatalogException: "check the name; to build the models that this one reads, select it as `+name`",
-    duckdb.BinderException: "check the names and types of the columns",
+    duckdb.BinderException: "check the names and types of the columns; text goes in 'single' quotes",
     duckdb.ConversionException: "use TRY_CAST, or filter that value out",
     duckdb.IOException: "check the path, its permissions and the free disk space",
     duckdb.OutOfMemoryException: "free some memory or disk space",

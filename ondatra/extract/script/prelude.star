@@ -230,7 +230,7 @@ def _writer(output, to):
 
     def rows(records):
         if type(records) not in ("list", "tuple"):
-            fail("save.rows: got %s, want a list of dicts" % type(records))
+            fail("save.rows: got %s, want a list of dicts, such as resp.json[\"items\"]" % type(records))
         for fields in records:
             row(fields)
 
