@@ -282,6 +282,8 @@ def test_a_forgotten_paginate_shows_the_line_to_add(case, envelope, line):
         ({"data": records(1), "next": "b"}, "records: data, paginate: none"),
         ({"data": records(1), "next": None, "has_more": False, "meta": {"total_pages": 1}}, "records: data"),
         ({"data": {"id": 1, "next": "a field"}}, "records: data"),
+        ({"data": records(1), "schedule": {"next": "2026-01-01"}}, "records: data"),
+        (Reply(206, {"Content-Range": "0-0/1"}, records(1)), ""),
         ({"id": 1, "episode": {"next": "a field"}}, ""),
     ],
 )
@@ -299,6 +301,41 @@ def test_paging_a_forgotten_records_fails(case):
     case.rest("paginate: page")
     yield
     assert "set `records`" in case.error
+
+
+@in_lockstep
+def test_a_part_of_the_content_is_not_all(case):
+    case.route("/", Reply(206, {"Content-Range": "0-0/50"}, records(1)))
+    case.rest("")
+    yield
+    assert "has more pages" in case.error
+
+
+@pytest.mark.parametrize("message", ["rate limited", "success"])
+@in_lockstep
+def test_a_promised_page_with_only_a_new_message_fails(case, message):
+    first = {"data": records(1), "next": "b", "message": "success"}
+    case.route("/", by_cursor({None: first, "b": {"data": None, "message": message}}))
+    case.rest(CURSOR)
+    yield
+    assert case.column() == [1] if message == "success" else "rate limited" in case.error
+
+
+@pytest.mark.parametrize(
+    ("later", "ids"),
+    [
+        ([{"data": records(3), "total": 1}, {"data": [], "total": 0}], [1, 2, 3]),
+        ([Reply(404)], [1, 2]),
+        ([{"data": records(1, 2), "total": 2}], [1, 2]),
+    ],
+    ids=["of one page", "then refused", "then the same page"],
+)
+@in_lockstep
+def test_a_total_that_the_first_page_meets_is_put_to_the_test(case, later, ids):
+    case.route("/", in_turn({"data": records(1, 2), "total": 2}, *later))
+    case.rest("records: data, total: total, paginate: page")
+    yield
+    assert case.column() == ids
 
 
 class FlakyApi:

@@ -37,7 +37,7 @@ class Document:
         level = self._levels[steps]
         return list(level) if isinstance(level, dict) else []
 
-    def envelope(self, records: Steps, depth: int, steps: Steps = ()) -> Iterator[tuple[str, Any]]:
+    def envelope(self, records: Steps, depth: int, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
         """The paths and values of the plain fields around the records, down to `depth` levels."""
         keys = self.keys(steps) if depth else []
         for key in keys if len(keys) <= _MOST_ENVELOPE_KEYS else ():
@@ -47,7 +47,7 @@ class Document:
             if isinstance(value := self._open(inner), dict):
                 yield from self.envelope(records, depth - 1, inner)
             else:
-                yield ".".join(inner), value
+                yield inner, value
 
     def _open(self, steps: Steps) -> Any:
         if steps not in self._levels:

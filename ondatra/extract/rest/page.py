@@ -18,6 +18,7 @@ from ondatra.settings.rest import Rest
 
 _LINES = msgspec.json.Decoder(Raw)
 _ERROR_KEYS = {"error", "errors", "message", "reason", "code", "status", "detail", "ok", "success", "error_description"}
+_REMARK_KEYS = ("message", "msg", "reason", "detail", "error_description")
 _MOST_KEYS_LISTED = 30
 
 
@@ -51,6 +52,13 @@ class Page:
         listed = f"; it has {', '.join(found[:_MOST_KEYS_LISTED])}" if found else ""
         hint = suggest(".".join((*steps, *left[:1])), found, f"set `{key}` to the right path")
         return self.error(f"has no `{path}`{listed}", hint)
+
+    @property
+    def remarks(self) -> list[Any]:
+        """What the body says beside its records, under the names that errors go by."""
+        return [
+            said for key in _REMARK_KEYS if (said := self.get(key)) is not MISSING and said and isinstance(said, str)
+        ]
 
     def error(self, what: str, hint: str) -> OndatraError:
         message = f"the reply to {responses.describe(self.response)} {what}"

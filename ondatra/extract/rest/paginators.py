@@ -59,6 +59,7 @@ class Chained(Paginator):
         self._first = first
         self._paging = paging
         self._path = paging.next or f"header:{paging.header}"
+        self._usual_remarks: list[Any] = []
 
     def call_at(self, place: Any) -> Call:
         if place is None:
@@ -73,7 +74,15 @@ class Chained(Paginator):
             # A path that names nothing would end every read after its first page.
             signs.refuse_misspelt(page, self._paging.next or "")
             signs.refuse_unread_pages(page, 'it has no rel="next" link' if is_link else f"it has no `{self._path}`")
+        if place is not None and page.get(self._path) is MISSING and following in (MISSING, None):
+            self._refuse_excuse(page)
+        self._usual_remarks = page.remarks
         return None if following is MISSING else following
+
+    def _refuse_excuse(self, page: Page) -> None:
+        """A promised page with null for records, and a message that the page before did not have."""
+        if page.rest.records and page.get(page.rest.records) is None and page.remarks not in ([], self._usual_remarks):
+            raise page.error("has a message in place of the records that were promised", "see the server's words")
 
     def _named(self, page: Page) -> Any:
         has_more, path = self._paging.has_more, self._path

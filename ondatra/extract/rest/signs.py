@@ -5,7 +5,7 @@ from typing import Any
 
 from ondatra.errors import OndatraError
 from ondatra.extract.http import responses
-from ondatra.extract.rest.document import MISSING
+from ondatra.extract.rest.document import MISSING, Steps
 from ondatra.extract.rest.page import Page
 
 # Where the body is itself the record, other names are likely to be its data.
@@ -13,6 +13,8 @@ _TOP_LEVEL_SIGNS = ("next", "next_url", "next_page", "next_cursor", "has_more")
 _NEXT = re.compile(r"(.*\.)?next_?(|url|link|page|cursor|token|page_?(token|url)|records_?url|\.(href|after))", re.I)
 _MORE = re.compile(r"(.*\.)?has_?(more|next|next_?page)", re.I)
 _PAGES = re.compile(r"(.*\.)?(total_?pages|last_?page)", re.I)
+_PAGING_OBJECT = re.compile(r"meta|pag(e|in)|link|cursor|scroll|^(info|nav\w*|response|result)$", re.I)
+_PART = re.compile(r"(\d+)-(\d+)/(\d+)")
 _LEVELS_BESIDE_RECORDS = 2
 _NEARLY_THE_SAME = 0.8
 
@@ -42,7 +44,8 @@ def _paginate_line(page: Page) -> str | None:
         return "{type: link}"
     if records := page.rest.records:
         steps, _ = page.document.walk(records)
-        fields = dict(page.document.envelope(steps, len(steps) + _LEVELS_BESIDE_RECORDS))
+        envelope = page.document.envelope(steps, len(steps) + _LEVELS_BESIDE_RECORDS)
+        fields = {".".join(path): value for path, value in envelope if _is_about_paging(path, steps)}
     else:
         fields = {name: page.get(name) for name in _TOP_LEVEL_SIGNS}
     fields = {path: value for path, value in fields.items() if is_set(value)}
@@ -57,7 +60,23 @@ def _paginate_line(page: Page) -> str | None:
             cursor, param = f"{records or 'data'}.-1.id", "starting_after"
         return f"{{type: cursor, next: {cursor}, param: {param}, has_more: {path}}}"
     counts = (fields[path] for path in filter(_PAGES.fullmatch, fields))
-    return "{type: page}" if any(isinstance(count, int) and count > 1 for count in counts) else None
+    if any(isinstance(count, int) and count > 1 for count in counts):
+        return "{type: page}"
+    return "{type: offset}" if _is_a_part(page) else None
+
+
+def _is_about_paging(path: Steps, records: Steps) -> bool:
+    """A field beside the records, in an object such as `meta`, or with a name such as `next_cursor`."""
+    own = [step for depth, step in enumerate(path) if path[: depth + 1] != records[: depth + 1]]
+    return len(own) == 1 or own[0] == "next" or any(map(_PAGING_OBJECT.search, own))
+
+
+def _is_a_part(page: Page) -> bool:
+    if part := _PART.search(page.response.headers.get("content-range", "")):
+        first, last, total = map(int, part.groups())
+        if last - first + 1 >= total or page.count >= total:
+            return False
+    return page.response.status == 206 or part is not None
 
 
 def _in_yaml(path: str) -> str:

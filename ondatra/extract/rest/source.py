@@ -20,6 +20,7 @@ from ondatra.extract.sink import Sink
 from ondatra.settings.rest import Rest
 
 _MOST_EMPTY_PAGES = 1000
+_PAST_THE_END = (400, 404, 416, 422)
 _CHECK_PAGING = "check `paginate` against the API's docs"
 
 
@@ -55,6 +56,8 @@ class _Read:
         self._seen_pages: set[int] = set()
         self._empty_in_a_row = 0
         self._last: Page | None = None
+        # The first page seems to be all there is, so a server may refuse the next, or answer with the same.
+        self._is_making_sure = False
 
     def into(self, sink: Sink) -> None:
         position = self._position
@@ -87,9 +90,12 @@ class _Read:
         may_be_absent = place is None or isinstance(self._paginator, Numbered)
         if may_be_absent and response.status in self._rest.expect:
             return None
+        if self._is_making_sure and response.status in _PAST_THE_END:
+            return None
         if not responses.is_ok(response):
             raise responses.status_error(response, "list it under `expect`" if may_be_absent else "")
-        return Page(response, self._rest, self._session.setup.limits)
+        page = Page(response, self._rest, self._session.setup.limits)
+        return None if self._is_making_sure and hash(page.lines) in self._seen_pages else page
 
     def _total(self, page: Page) -> int | None:
         path = self._rest.total
@@ -117,7 +123,8 @@ class _Read:
             pages, step = ceil((position.total - position.received) / page.count), self._paginator.step(page)
             self._responses.expect(range(position.place, position.place + pages * step, step))
         # A total that is passed, or is just one full page, may count something else: an empty page then decides.
-        return position.received != position.total or position.total == self._paginator.size
+        self._is_making_sure = not self._paginator.size and position.total == position.received == page.count
+        return position.received != position.total or position.total == self._paginator.size or self._is_making_sure
 
     def _require_progress(self, page: Page) -> None:
         request, place = responses.describe(page.response), self._position.place
