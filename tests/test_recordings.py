@@ -146,3 +146,13 @@ def test_the_replayed_tables_can_be_looked_at(copy, arguments, words):
     copy.api.run("main.orders", replay=True)
     assert "add `--replay`" in copy.cli(*arguments).stderr
     assert words in copy.cli(*arguments, "--replay").assert_ok().stdout
+
+
+def test_a_secret_that_comes_back_as_a_number_is_masked_and_replays(project, server):
+    env = {"ACCOUNT": "123456789012"}
+    url = server.route("/account", [{"id": 123456789012, "path": 'a*"/123456789012', "n": 1}])
+    project.write("models/account.yaml", f"source: rest\nconfig:\n  url: {url}?a=${{ACCOUNT}}")
+    project.run("--record", env=env)
+    project.run("--replay", env=env)
+    assert project.rows("FROM account", ".ondatra/replay.duckdb") == [("***", 'a*"/***', 1)]
+    assert env["ACCOUNT"] not in project.cli("preview", "account", env=env).assert_ok().output

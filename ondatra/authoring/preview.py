@@ -154,7 +154,7 @@ class _Previewer:
 
     def masked(self) -> Preview:
         found, mask = self._found, self._run.secrets.mask
-        found[:] = map_text(list(found), mask)
+        found[:] = _masked_values(list(found), mask)
         vars(found).update(map_text(vars(found), mask))
         return found
 
@@ -204,6 +204,16 @@ class _Previewer:
             except OndatraError as error:
                 found.problems.append(Problem.of(error.at(self._model.file, error.line)))
         found.problems += [Problem("warning", text, file=self._model.file) for text in write.change.warnings]
+
+
+def _masked_values(value: Any, mask: Callable[[str], str]) -> Any:
+    """A secret such as an account's number can come back as a number."""
+    if isinstance(value, list):
+        return [_masked_values(item, mask) for item in value]
+    if isinstance(value, dict):
+        return {key: _masked_values(item, mask) for key, item in value.items()}
+    text = str(value)
+    return value if mask(text) == text else mask(text)
 
 
 def _types(sql: Transaction, table: str) -> dict[str, str]:

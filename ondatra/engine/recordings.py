@@ -4,6 +4,7 @@ A request is matched by method, URL and body, with secrets masked and before cre
 """
 
 import base64
+import re
 import threading
 from collections import defaultdict
 from datetime import datetime
@@ -27,6 +28,8 @@ FOLDER = "tests/recordings"
 _FORMAT = 1
 # The body is stored decoded, and the rest differ from one recording to the next.
 _UNRECORDED_HEADERS = {"connection", "content-encoding", "content-length", "date", "set-cookie", "transfer-encoding"}
+# A JSON number with a secret in it has to become text, or the body would no longer be JSON.
+_STRING_OR_MASKED_NUMBER = re.compile(r'("(?:[^"\\]|\\.)*+")|(?<![\w.+-])[\d.eE+-]*+\*[\d.eE+*-]*')
 
 
 class Recorded(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -129,6 +132,8 @@ class Recordings:
         raw = self._secrets.mask(base64.b64decode(recorded.body_base64).decode("latin-1")).encode("latin-1")
         masked: Recorded = map_text(recorded, self._secrets.mask)
         masked.method, masked.body_base64 = recorded.method, base64.b64encode(raw).decode()
+        if masked.body != recorded.body and recorded.body.lstrip().startswith(("{", "[")):
+            masked.body = _STRING_OR_MASKED_NUMBER.sub(lambda found: found[1] or f'"{MASK}"', masked.body)
         return masked
 
     def _key(self, method: str, url: str, body: str) -> str:
