@@ -98,7 +98,7 @@ def test_a_warning_lets_the_rows_load_and_shows_only_a_few(it):
     it.model(warnings=["id < 0"])
     result = yield it.run([{"id": id_} for id_ in range(100)])
     (warning,) = result.assert_ok().warnings
-    assert warning.splitlines()[0] == "warning `id < 0` failed: 100 rows"
+    assert warning.splitlines()[0] == "check `id < 0` failed: 100 rows"
     assert (len(warning.splitlines()), len(it.rows())) == (6, 100)
 
 

@@ -153,3 +153,12 @@ def test_defaults_export_every_model_and_outputs_name_their_own(project):
     assert "exported 1 file to out/raw/one" in project.run().stdout
     assert (project.path / "out/raw/one/data.csv").read_text() == "a\n1\n"
     assert (project.path / "out/raw/more/data.csv").read_text() == "b\n2\n"
+
+
+@story
+def test_long_values_and_those_alike_but_for_case_get_folders_of_their_own(it):
+    it.model(kind="partition", partition_by="c", destinations=["parquet"])
+    (yield it.run([{"c": "東京" * 20}, {"c": "東京" * 21}, {"c": "A"}, {"c": None}])).assert_ok()
+    (yield it.run([{"c": "a"}, {"c": "null"}])).assert_ok()
+    assert len({name.lower() for name in files(it, "parquet")}) == 6
+    assert_reads_back(it, "parquet")

@@ -42,9 +42,9 @@ def run_check(sql: Transaction, check: Check, subject: Subject, kind: Kind) -> O
         return None
     summary, *rows = finding
     hint = "correct the source or the check" + ("" if check.level == "warning" else "; a `warning` would let it load")
-    return OndatraError(
-        f"{check.level} `{check.text}` failed: {summary}", hint, line=check.line, detail="\n".join(rows)
-    )
+    # Whatever shows a warning says that it is one.
+    noun = "check" if check.level == "warning" else check.level
+    return OndatraError(f"{noun} `{check.text}` failed: {summary}", hint, line=check.line, detail="\n".join(rows))
 
 
 def _named(sql: Transaction, check: Check, subject: Subject) -> Finding | None:

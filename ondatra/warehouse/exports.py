@@ -5,6 +5,7 @@ good by the next run.
 """
 
 import os
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote as percent_encode
@@ -25,6 +26,9 @@ from ondatra.warehouse.slices import in_span, slice_fields, slice_name
 from ondatra.warehouse.staged import Field
 from ondatra.warehouse.state import StateChange
 from ondatra.warehouse.transaction import Transaction, explain
+
+_LONGEST_NAME = 255
+_KEPT_CHARACTERS = 12
 
 
 def export_digest(model: Model, table: Table, destinations: dict[str, Destination]) -> str | None:
@@ -67,37 +71,53 @@ class _Export:
         self._file_name = f"data.{destination.type}"
         columns = sql.table_columns(self._target)
         self._fields = slice_fields(table, columns, every)
+        # For each field.
+        self._case_twins: list[set[str | None]] = []
         self._writer = FileWriter(sql, columns, destination)
 
     def write(self, due: set[str | None]) -> list[str]:
         """`due` holds slices' names, or None for the whole table."""
         first_made = self._folder if self._fields else self._folder / self._file_name
         is_whole = None in due or not first_made.exists()
-        files = self._all_files() if is_whole else dict(self._slice_file(name) for name in due if name)
+        stale: set[Path] = set()
+        # The folder of a slice of time does not depend on the other slices.
+        if is_whole or (due and not self._every):
+            files, stale = self._files_to_write(due, is_whole)
+        else:
+            files = dict(self._slice_file(name) for name in due if name)
+        # Where letter case does not count, such a file is the very one that is about to be written.
+        coming = {str(path).lower() for path in files}
+        for path in [path for path in stale if str(path).lower() in coming]:
+            stale.remove(path)
+            _remove(path)
         for path, condition in files.items():
             rows = self._writer.write(f"(FROM {self._target} t WHERE {condition})", path)
             if self._fields and not rows:
                 _remove(path)
-        if is_whole:
-            found = [*self._folder.glob(self._file_name), *self._folder.glob(f"*=*/**/{self._file_name}")]
-            for stale in set(found) - files.keys():
-                _remove(stale)
+        for path in stale:
+            _remove(path)
         note = f"exported {counted(len(files), 'file')} to {os.path.relpath(self._folder)}"
         if self._writer.guarded:
             note += f"; {counted(self._writer.guarded, 'value')} guarded against running as a formula"
         return [note] if files else []
 
-    def _all_files(self) -> dict[Path, str]:
-        """Each file, and the condition that its rows meet."""
+    def _files_to_write(self, due: set[str | None], is_whole: bool) -> tuple[dict[Path, str], set[Path]]:
+        """Each with the condition that its rows meet; and the files that no slice has any more."""
+        found = {*self._folder.glob(self._file_name), *self._folder.glob(f"*=*/**/{self._file_name}")}
         if not self._fields:
-            return {self._folder / self._file_name: "true"}
-        names = self._sql.rows(f"SELECT DISTINCT {slice_name(self._fields, 't', self._every)} FROM {self._target} t")
-        return dict(self._slice_file(name) for (name,) in names)
+            return {self._folder / self._file_name: "true"}, found - {self._folder / self._file_name}
+        name_of_slice = slice_name(self._fields, "t", self._every)
+        names = [name for (name,) in self._sql.rows(f"SELECT DISTINCT {name_of_slice} FROM {self._target} t")]
+        self._case_twins = [_case_twins(values) for values in zip(*map(msgspec.json.decode, names), strict=True)]
+        files = {name: self._slice_file(name) for name in names}
+        wanted = (file for name, file in files.items() if is_whole or name in due or file[0] not in found)
+        return dict(wanted), found - {path for path, _ in files.values()}
 
     def _slice_file(self, name: str) -> tuple[Path, str]:
         values = msgspec.json.decode(name)
         pairs = list(zip(self._fields, values, strict=True))
-        folders = (f"{percent_encode(field.name, safe='')}={_folder_value(value)}" for field, value in pairs)
+        twins = self._case_twins or [set()] * len(pairs)
+        folders = (_folder(field, value, value in own) for (field, value), own in zip(pairs, twins, strict=True))
         if self._every and (moment := parse_moment(values[0] or "")):
             condition = in_span(self._fields[0], "t", Span.around(moment.start, self._every))
         else:
@@ -109,9 +129,33 @@ def _equals(field: Field, value: str | None) -> str:
     return f"{field.of('t')} IS NOT DISTINCT FROM CAST({literal(value)} AS {to_sql(field.type)})"
 
 
-def _folder_value(value: str | None) -> str:
-    # Readers take a bare NULL for a missing value, so the text "NULL" is spelt another way.
-    return "NULL" if value is None else "%4EULL" if value == "NULL" else percent_encode(value, safe="")
+def _case_twins(values: tuple[str | None, ...]) -> set[str | None]:
+    """Those that would share a folder with another on macOS and Windows."""
+    folded = {value: fold("NULL" if value is None else value) for value in values}
+    counts = Counter(folded.values())
+    return {value for value, text in folded.items() if counts[text] > 1}
+
+
+def _folder(field: Field, value: str | None, has_case_twin: bool) -> str:
+    if value is None:
+        text = "NULL"
+    elif has_case_twin:
+        text = "".join(_escaped(it) if "A" <= it <= "Z" or fold(value) == "null" else _encoded(it) for it in value)
+    else:
+        # Readers take a bare NULL for a missing value, so the text "NULL" is spelt another way.
+        text = "%4EULL" if value == "NULL" else _encoded(value)
+    key = _encoded(field.name)
+    if len(f"{key}={text}") > _LONGEST_NAME:
+        text = f"{_encoded((value or '')[:_KEPT_CHARACTERS])}~{digest(value)}"
+    return f"{key}={text}"
+
+
+def _encoded(text: str) -> str:
+    return percent_encode(text, safe="")
+
+
+def _escaped(letter: str) -> str:
+    return f"%{ord(letter):02X}"
 
 
 def _remove(file: Path) -> None:
