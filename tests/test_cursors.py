@@ -252,3 +252,92 @@ def test_an_output_partitioned_by_something_else_fails_before_it_loses_rows(it):
     yield it.run([{"id": 1, "ts": 1}])
     (yield it.run([{"id": 2, "ts": 3}])).assert_failed("output `lines`", "whole slices", "unique_key")
     assert it.rows("order_id, ts", "lines") == [(1, 1)]
+
+
+@story
+def test_rows_that_differ_only_in_a_late_field_are_distinct(it):
+    old, first, second = {"ts": 5, "k": "a"}, {"ts": 4, "k": "b", "n": 1}, {"ts": 4, "k": "b", "n": 2}
+    it.model(kind="append", incremental="ts")
+    for rows in ([old], [old | {"n": 7}, first], [second], [old | {"n": 7, "m": 1}, first | {"m": 1}, second]):
+        (yield it.run(rows)).assert_ok()
+    assert it.rows("k, n") == [("a", None), ("b", 1), ("b", 2)]
+    yield it.run([old | {"n": 8}, old])
+    assert it.rows("k, n") == [("a", 8), ("a", None), ("b", 1), ("b", 2)]
+
+
+COMPARING = [SETUPS["append"], SETUPS["scd2"], {"kind": "merge", "unique_key": "v"}]
+
+
+@pytest.mark.parametrize("setup", COMPARING)
+@pytest.mark.parametrize("declared", ["VARCHAR", "JSON"])
+@pytest.mark.parametrize("time", ["2026-01-01T10:00:00.50+02:00", "2026-01-01T10:00", "2026-01-01T10:00Z"])
+@story
+def test_a_time_that_became_text_is_known_when_it_comes_again(it, setup, declared, time):
+    rows = [{"id": 1, "ts": 1, "v": time}, {"id": 2, "ts": 1, "v": "n/a"}]
+    it.model(**setup, incremental="ts")
+    yield it.run(rows[:1])
+    it.model(**setup, incremental="ts", columns={"v": declared})
+    for _ in range(2):
+        (yield it.run(rows)).assert_ok()
+        assert it.values("id") == [1, 2]
+
+
+@pytest.mark.parametrize("setup", COMPARING[:2])
+@story
+def test_the_order_of_json_keys_is_no_change_but_a_far_digit_is(it, setup):
+    def run_with(value):
+        it.sql(f"SELECT 1 AS id, 1 AS ts, {{v: ['{value}'::JSON]}} AS s", **setup, incremental="ts")
+        return it.run()
+
+    yield run_with('{"x": 1, "y": 0.12345678901234567891}')
+    assert (yield run_with('{"y": 0.12345678901234567891, "x": 1}')).changes == ["no change"]
+    yield run_with('{"y": 0.12345678901234567892, "x": 1}')
+    assert it.values("id") == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("older", "newer"), [("2026-01-01T10:00:00.123456001Z", "2026-01-01T10:00:00.123456789Z"), ("1e10", "2000")]
+)
+@story
+def test_text_cursors_keep_their_order(it, older, newer):
+    it.model(**settings_for("merge"), incremental="ts", params=SINCE)
+    for value in (older, newer, older):
+        (yield it.run([{"id": 1, "ts": value}])).assert_ok()
+    assert (it.values("ts"), it.requests) == ([newer], [{"since": newer}])
+
+
+@pytest.mark.parametrize(("value", "since"), [(20260301, "20260222"), ("20260301120000", "20260222120000")])
+@story
+def test_a_date_in_digits_is_no_unix_time(it, value, since):
+    it.model(kind="append", incremental="updated", lookback="7d", params=SINCE)
+    yield it.run([{"updated": value}, {"updated": type(value)(f"2199{str(value)[4:]}")}])
+    yield it.run()
+    assert it.requests == [{"since": since}]
+
+
+@story
+def test_an_item_whose_unused_field_changes_is_the_same_item(it):
+    def titled(title):
+        return [{"tid": 1, "title": title}, {"tid": 2, "title": "other"}]
+
+    params = SINCE | {"t": "{tid}"}
+    it.model(kind="append", incremental="ts", for_each=titled("old"), params=params)
+    yield it.run([{"ts": 3}])
+    it.model(kind="append", incremental="ts", for_each=titled("new"), params=params)
+    assert (yield it.run()).changes == ["no change"]
+    assert [request["since"] for request in it.requests] == ["3", "3"]
+    it.model(for_each=titled("old"), params=params)
+    yield it.run(full_refresh=True)
+    it.model(for_each=titled("new"), params=params)
+    (yield it.run(lambda request: [{"ts": 3}] * (request.query["t"] == "2"))).assert_failed('item {"tid":1}')
+
+
+@story
+def test_a_new_output_is_told_to_lack_the_past(it):
+    it.star('save.row({"id": 1, "ts": 1})', **settings_for("merge"), incremental="ts")
+    yield it.run()
+    outputs = {"lines": {"kind": "merge", "unique_key": "order_id"}}
+    it.star(ORDER_LINES, **settings_for("merge"), incremental="ts", outputs=outputs)
+    (warning,) = (yield it.run([{"id": 2, "ts": 2}])).warnings
+    assert "output `lines`" in warning and "--full-refresh" in warning
+    assert (yield it.run()).warnings == []

@@ -266,3 +266,17 @@ def test_an_append_output_of_slices_is_refused(project):
     settings = "# @kind: partition\n# @partition_by: day\n# @every: day\n# @outputs: {log: {kind: append}}\n"
     project.write("models/daily.star", settings + "save.row({'n': 1})")
     assert "would get a slice's rows again" in project.fail().output
+
+
+@story
+def test_a_new_item_is_told_to_be_missing_from_done_slices(it):
+    params = BOUNDS | {"shop": "{shop}"}
+    it.model(**DAILY, params=params, for_each=[{"shop": "a"}])
+    yield it.run(one_row_a_day(), **THREE_DAYS)
+    it.model(**DAILY, params=params, for_each=[{"shop": "a"}, {"shop": "b"}])
+    reason = (yield it.run(**THREE_DAYS)).reason
+    assert 'lack item {"shop":"b"}' in reason and "--force" in reason
+    (warning,) = (yield it.run(date="2026-01-04")).warnings
+    assert warning in reason
+    yield it.run(**THREE_DAYS, force=True)
+    assert (len(it.rows()), (yield it.run(**THREE_DAYS)).reason) == (8, "no slice is due")

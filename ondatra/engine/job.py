@@ -12,12 +12,13 @@ from ondatra.engine.recordings import new_recording
 from ondatra.engine.report import Report
 from ondatra.engine.resuming import open_spool
 from ondatra.engine.run import Run
-from ondatra.engine.tasks import fill_select, make_tasks
+from ondatra.engine.tasks import fill_select, list_items, make_tasks
 from ondatra.errors import InternalError, OndatraError, StoppedError, counted
 from ondatra.extract.messages import Task
 from ondatra.warehouse.commit import commit, record_run
 from ondatra.warehouse.exports import export
 from ondatra.warehouse.load import Change, Item, Load, StoredRowsError
+from ondatra.warehouse.newcomers import missed_past
 from ondatra.warehouse.state import RunRecord
 from ondatra.warehouse.transaction import explain
 
@@ -47,7 +48,9 @@ class JobRun:
     def _build(self) -> Result:
         run, model = self._run, self._model
         if self._job.has_nothing_due:
-            return self._report.result("skipped", reason="no slice is due")
+            return self._report.result(
+                "skipped", reason="; ".join(filter(None, ["no slice is due", self._missed_past()]))
+            )
         if missing := self._unmade_input():
             return self._report.result("skipped", reason=f"{missing} has had no rows yet, so it has no table")
         fingerprint = run.stability.fingerprint(model) if model.select else None
@@ -56,6 +59,12 @@ class JobRun:
         self._report.start()
         run.database.store_macros(run.catalog.macros.used_by(model.usage))
         return self._from_select(fingerprint) if model.select else self._from_source()
+
+    def _missed_past(self) -> str | None:
+        state = self._run.database.state.of(self._model.name)
+        if not state or self._unmade_input():
+            return None
+        return missed_past(self._model, [item for item, _ in list_items(self._run, self._model)], state)
 
     def _unmade_input(self) -> str | None:
         catalog, state = self._run.catalog, self._run.database.state
@@ -105,13 +114,18 @@ class JobRun:
         return result
 
     def _commit(self, load: Load) -> Result:
-        run, results = self._run, []
+        run = self._run
+        results: list[Result] = []
 
         def record(changes: list[Change]) -> RunRecord:
+            if missed:
+                changes[0].warnings.append(missed)
             results.append(self._report.result("ok", changes))
             return self._report.record(results[-1])
 
         with run.database.writing:
+            before = None if run.options.redoes_all else run.database.state.of(self._model.name)
+            missed = missed_past(self._model, load.items, before)
             load.refresh = refresh = self._job.refresh
             # Starting anew must not undo an earlier slice, and an empty one says nothing of the columns.
             may_rebuild = refresh and not refresh.columns and (load.select or load.batches[""].rows)

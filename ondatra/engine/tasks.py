@@ -1,5 +1,6 @@
 """A job -> its `for_each` items and their tasks, or its SELECT, with variables and cursors filled in."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +17,7 @@ from ondatra.errors import OndatraError, ProjectErrors
 from ondatra.extract.messages import Context, ScriptCall, Task
 from ondatra.extract.rest.templates import fill_config
 from ondatra.settings.reading import read_settings
-from ondatra.settings.rest import Rest
+from ondatra.settings.rest import ITEM_KEYS, Rest
 from ondatra.sqltext import fold, quote_table
 from ondatra.warehouse.cursors import cursor_literal, stepped_back
 from ondatra.warehouse.load import Item
@@ -34,12 +35,12 @@ def make_tasks(run: Run, job: Job) -> tuple[list[Item], list[Task]]:
     slice_column = {model.settings.partition_by[0]: span.spell(span.start)} if span and span.is_single else {}
     clock = None if run.options.mode == "live" else run.clock(model)
     items, tasks = [], []
-    for key, values, fields in _items(run, model):
-        item, context = _with_cursor(run, job, Item(key, fields))
+    for item, values in list_items(run, model):
+        item, context = _with_cursor(run, job, item)
         with _placed(model, "config"):
             source = _source(model, config, values, context)
         items.append(item)
-        tasks.append(Task(source, context, fields | slice_column, {}, clock=clock))
+        tasks.append(Task(source, context, item.fields | slice_column, {}, clock=clock))
     return items, tasks
 
 
@@ -66,26 +67,44 @@ def _placed(model: Model, *path: str) -> Iterator[None]:
         raise error.at(model.file, model.origin.line(*path)) from None
 
 
-def _items(run: Run, model: Model) -> list[tuple[str, dict[str, Any], dict[str, Any]]]:
-    """Each item's key, its values, and those of them that may become columns."""
+def list_items(run: Run, model: Model) -> list[tuple[Item, dict[str, Any]]]:
+    """Each item and all its values, of which the secret ones are not among its fields."""
     written = model.settings.for_each
     if written is None:
-        return [("", {}, {})]
+        return [(Item(), {})]
     with _placed(model, "for_each"):
         if isinstance(written, str):
             written = expanded = read(run.database, one_statement(written)).as_dicts()
         else:
             expanded = run.catalog.variables.expand(written)
-        items, keys = [], set()
+        unused = {name for name in set().union(*written) if not _reaches_source(model, name)}
+        items, whole_keys = [], {}
         for raw, values in zip(written, expanded, strict=True):
             fields = {name: it for name, it in values.items() if it == raw[name] or run.masked(it) == it}
             # A secret stands in the key by its variable's name, so that rotating it keeps the cursor.
-            key = msgspec.json.encode(raw | fields, order="sorted").decode()
-            if key in keys:
+            key = _key(raw | fields, set())
+            if key in whole_keys:
                 raise OndatraError(f"`for_each` gives {key} twice", "list each item once; in a SELECT, use DISTINCT")
-            keys.add(key)
-            items.append((key, values, fields))
+            # A secret makes no column, so only the other fields then say whose a row is.
+            labels = unused if len(fields) == len(raw) else set()
+            whole_keys[key] = Item(_key(raw | fields, unused), fields, labels=labels)
+            items.append((whole_keys[key], values))
+    # Items that ask the source for the same thing are told apart by all their fields.
+    askers = Counter(item.key for item, _ in items)
+    for key, item in whole_keys.items():
+        if askers[item.key] > 1:
+            item.key, item.labels = key, set()
     return items
+
+
+def _key(fields: dict[str, Any], left_out: set[str]) -> str:
+    return msgspec.json.encode({name: fields[name] for name in fields.keys() - left_out}, order="sorted").decode()
+
+
+def _reaches_source(model: Model, field: str) -> bool:
+    if connector := model.connector:
+        return connector.takes_any or field in connector.parameters
+    return field in ITEM_KEYS or f"{{{field}}}" in str(model.settings.config)
 
 
 def _with_cursor(run: Run, job: Job, item: Item) -> tuple[Item, Context]:

@@ -1,6 +1,6 @@
 """Which rows of an incremental `append` are not stored yet. An API sends those at the cursor again."""
 
-from ondatra.batch.types import FieldPath, ListOf, Type
+from ondatra.batch.types import FieldPath, ListOf, Type, to_sql
 from ondatra.sqltext import literal, quote
 from ondatra.warehouse.casting import recast
 from ondatra.warehouse.cursor_column import CursorColumn
@@ -8,7 +8,6 @@ from ondatra.warehouse.evolution import differences
 from ondatra.warehouse.incoming import Incoming
 from ondatra.warehouse.staged import ROW
 from ondatra.warehouse.state import LateFields, TableState
-from ondatra.warehouse.transaction import Transaction
 
 
 def unstored_rows(incoming: Incoming) -> str:
@@ -27,12 +26,7 @@ def late_fields(incoming: Incoming, stored: dict[str, Type], before: TableState 
     added = [path for path, old, _ in differences(stored, incoming.staged.columns) if old is None]
     if not (added and cursor and incoming.table.settings.kind == "append" and not incoming.keys):
         return known
-    return [*known, LateFields(_highest_stored(incoming.sql, cursor, incoming.target), added)]
-
-
-def _highest_stored(sql: Transaction, cursor: CursorColumn, target: str) -> str | None:
-    highest: str | None = sql.rows(f"SELECT max({cursor.order('t')})::VARCHAR FROM {target} t")[0][0]
-    return highest
+    return [*known, LateFields(cursor.highest_in(incoming.target), added)]
 
 
 def _by_key(incoming: Incoming, cursor: CursorColumn) -> str:
@@ -44,36 +38,56 @@ def _by_key(incoming: Incoming, cursor: CursorColumn) -> str:
 
 
 def _by_count(incoming: Incoming, cursor: CursorColumn) -> str:
-    """Of equal rows, those past the number that are stored."""
-    staged = incoming.staged
+    """Of equal rows, those past the number that are stored.
 
-    def likeness(relation: str) -> str:
-        return f"row({', '.join(_as_first_stored(incoming, cursor, relation, name) for name in staged.columns)})"
+    Rows are first paired whole. Those left over are tried again without each set of late fields,
+    newest first, against the stored rows that are left over.
+    """
+    staged, items = incoming.staged, incoming.load.items
+    labels = set.intersection(*(item.labels for item in items)) if items else set()
+    names = [name for name in staged.columns if staged.keys.get(name) not in labels]
+
+    def likeness(relation: str, late: list[LateFields]) -> str:
+        values = (incoming.comparable(name, _lacking(late, staged.columns, relation, name)) for name in names)
+        return f"row({', '.join(values)})"
 
     lowest = f"(SELECT min({cursor.order('b')}) FROM {staged.relation} b)"
-    return f"""
-        (SELECT *, {likeness("b")} AS _ondatra_like,
-            row_number() OVER (PARTITION BY _ondatra_like ORDER BY b.{ROW}) AS _ondatra_copy
-         FROM {staged.numbered} b) b
-        LEFT JOIN (
-            SELECT {likeness("t")} AS _ondatra_like, count(*) AS copies FROM {incoming.target} t
-            WHERE {cursor.order("t")} IS NULL OR {cursor.order("t")} >= {lowest} GROUP BY ALL
-        ) stored ON b._ondatra_like IS NOT DISTINCT FROM stored._ondatra_like
-        WHERE b._ondatra_copy > coalesce(stored.copies, 0)"""
+    steps = [
+        f"_ondatra_left0 AS (FROM {staged.numbered})",
+        f"""_ondatra_stored0 AS (
+            SELECT {likeness("t", [])} AS _ondatra_like, count(*) AS copies FROM {incoming.target} t
+            WHERE {cursor.order("t")} IS NULL OR {cursor.order("t")} >= {lowest} GROUP BY ALL)""",
+    ]
+    same = "b._ondatra_like IS NOT DISTINCT FROM t._ondatra_like"
+    rounds = [incoming.late_fields[first:] for first in range(len(incoming.late_fields), -1, -1)]
+    for number, late in enumerate(rounds):
+        like, order = likeness("b", late), cursor.order("b")
+        if late:
+            # No row above that cursor was stored without these fields.
+            like = f"CASE WHEN {order} IS NULL OR {order} <= {cursor.ordered(literal(late[0].cursor))} THEN {like} END"
+        steps += [
+            f"""_ondatra_tried{number} AS MATERIALIZED (
+                SELECT *, {like} AS _ondatra_like,
+                    row_number() OVER (PARTITION BY _ondatra_like ORDER BY b.{ROW}) AS _ondatra_copy
+                FROM _ondatra_left{number} b)""",
+            f"""_ondatra_left{number + 1} AS (
+                SELECT b.* EXCLUDE (_ondatra_like, _ondatra_copy)
+                FROM _ondatra_tried{number} b LEFT JOIN _ondatra_stored{number} t ON {same}
+                WHERE b._ondatra_copy > coalesce(t.copies, 0))""",
+            f"""_ondatra_stored{number + 1} AS MATERIALIZED (
+                SELECT t._ondatra_like, t.copies - count(b.{ROW}) AS copies
+                FROM _ondatra_stored{number} t LEFT JOIN _ondatra_tried{number} b ON {same}
+                GROUP BY t._ondatra_like, t.copies)""",
+        ]
+    return f"(WITH {', '.join(steps[:-1])} FROM _ondatra_left{len(rounds)}) b"
 
 
-def _as_first_stored(incoming: Incoming, cursor: CursorColumn, relation: str, name: str) -> str:
-    """A column without the fields that the table lacked when rows of this age were stored."""
-    value, type_, order = f"{relation}.{quote(name)}", incoming.staged.columns[name], cursor.order(relation)
-    expression = value
-    remaining: Type | None = type_
-    for late in reversed(incoming.late_fields):
-        if remaining and (own := _below(name, late.paths)):
-            remaining = _without(remaining, own)
-            older = recast(recast(value, type_, remaining), remaining, type_) if remaining else "NULL"
-            is_older = f"{order} IS NULL OR {order} <= {cursor.ordered(literal(late.cursor))}"
-            expression = f"CASE WHEN {is_older} THEN {older} ELSE {expression} END"
-    return expression
+def _lacking(late: list[LateFields], columns: dict[str, Type], relation: str, name: str) -> str:
+    """A column, with NULL for the late fields in it."""
+    value, type_ = f"{relation}.{quote(name)}", columns[name]
+    paths = [path for fields in late for path in _below(name, fields.paths)]
+    remaining = _without(type_, paths) if paths else type_
+    return recast(recast(value, type_, remaining), remaining, type_) if remaining else f"NULL::{to_sql(type_)}"
 
 
 def _without(type_: Type, paths: list[FieldPath]) -> Type | None:

@@ -4,18 +4,19 @@ import re
 from decimal import Decimal
 from typing import Any
 
-from ondatra.batch.types import TIMESTAMPTZ, is_number, is_time, to_sql
+from ondatra.batch.types import TIMESTAMPTZ, Type, is_number, is_time, to_sql
 from ondatra.errors import OndatraError, shorten
 from ondatra.settings import units
 from ondatra.settings.reading import as_typed
 from ondatra.sqltext import json_rows, literal, quote_table
-from ondatra.warehouse.cursors import EPOCH_SCALES, NUMBER, TIME, number_or_text
+from ondatra.warehouse.cursors import DIGIT_DATES, EPOCH_SCALES, NUMBER, TIME, number_or_text
 from ondatra.warehouse.load import Load
 from ondatra.warehouse.staged import ROW, Staged
 from ondatra.warehouse.transaction import Transaction
 
 # Text that sorts in another order than the dates it spells.
 _UNORDERED = r".*[ /].*|[0-9]{1,2}[.-][0-9]{1,2}[.-][0-9]{2,4}.*"
+_NUMBERS = "DECIMAL(38,9)"
 _NAMED_LIKE_A_TIME = re.compile(r"(^|[._])(ts|at|time|timestamp|date|created|updated|modified)$|[a-z](At|Time)$")
 
 
@@ -32,7 +33,17 @@ class CursorColumn:
         return value if self._is_typed else self.ordered(self._as_text(value))
 
     def ordered(self, text: str) -> str:
-        return f"TRY_CAST({text} AS {self._order_type})"
+        value = f"TRY_CAST({text} AS {self._order_type})"
+        if self._is_typed or self._order_type != TIMESTAMPTZ:
+            return value
+        # The cast keeps only microseconds.
+        nanoseconds = f"rpad(regexp_extract({text}, '[.][0-9]{{6}}([0-9]{{1,3}})', 1), 3, '0')::INTEGER"
+        return f"(epoch_us({value})::HUGEINT * 1000 + {nanoseconds})"
+
+    def highest_in(self, table: str) -> str | None:
+        text = self._as_text(self._field.of("t"))
+        highest: str | None = self._sql.rows(f"SELECT arg_max({text}, {self.order('t')}) FROM {table} t")[0][0]
+        return highest
 
     def batch_with_items(self) -> str:
         """The numbered batch as `b`, joined to `item`: each row's `number` in `for_each`, and its `cursor` so far."""
@@ -73,23 +84,36 @@ class CursorColumn:
 
     def _not_future(self, order: str) -> str:
         """A row dated ahead must not carry the cursor past rows that are yet to be written."""
+        clock = self._load.clock
         if is_time(self._order_type):
-            return f"{order} <= {literal(self._load.clock)}"
+            return f"{order} <= {literal(clock) if self._is_typed else self.ordered(literal(clock.isoformat()))}"
         lookback = self._load.model.settings.lookback
         is_unix_time = _NAMED_LIKE_A_TIME.search(self._field.name) or (lookback and not units.is_number(lookback))
         if not (is_number(self._order_type) and is_unix_time):
             return "true"
-        now = self._load.clock.timestamp()
+        now = clock.timestamp()
         ahead = (f"{order} > {int(now * scale)} AND {order} < {10**11 * scale}" for scale in EPOCH_SCALES.values())
-        return f"NOT ({' OR '.join(ahead)})"
+        dates = (
+            f"WHEN {order} BETWEEN {lowest} AND {highest} THEN {order} <= {clock.strftime(form)}"
+            for form, (lowest, highest) in DIGIT_DATES.items()
+        )
+        return f"CASE {' '.join(dates)} ELSE NOT ({' OR '.join(ahead)}) END"
 
     def _order_of_text(self, meets_rows: bool) -> str:
         """Times sort as instants and numbers as numbers. Where the batch has no value, the table's decide."""
-        staged = self._staged
-        found = self._order_in(staged.relation)
-        if not found and meets_rows and self._field.path[0] in self._sql.columns(quote_table(staged.table.name)):
-            found = self._order_in(quote_table(staged.table.name))
+        found, table = self._order_in(self._staged.relation), quote_table(self._staged.table.name)
+        if found in (None, _NUMBERS) and meets_rows and self._is_stored_in(table):
+            stored = self._order_in(table)
+            # Other text, such as hexadecimal, can be all digits for a batch.
+            found = stored if not found or stored == "VARCHAR" else found
         return found or "VARCHAR"
+
+    def _is_stored_in(self, table: str) -> bool:
+        """With the type that it has in the batch."""
+        type_: Type | None = self._sql.columns(table)
+        for step in self._field.path:
+            type_ = type_.get(step) if isinstance(type_, dict) else None
+        return type_ == self._field.type
 
     def _order_in(self, relation: str) -> str | None:
         def matches(form: str) -> str:
@@ -102,7 +126,7 @@ class CursorColumn:
         if not total:
             return None
         if total in (dates, numbers):
-            return TIMESTAMPTZ if dates else "DECIMAL(38,9)"
+            return TIMESTAMPTZ if dates else _NUMBERS
         if dates or unordered or self._field.type not in ("VARCHAR", "UUID"):
             value = shorten(unordered or not_a_time, 60)
             message = f"cursor `{self._field.name}` holds `{value}`, which has no known order"

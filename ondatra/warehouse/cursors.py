@@ -1,6 +1,7 @@
 """Cursor values, spelt as the API spelt them: stepped back by `lookback`, and written into SQL."""
 
 import re
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -15,6 +16,12 @@ TIME = r"([0-9]{4}-[0-9]{2}-[0-9]{2})(?:([T ])([0-9]{2}:[0-9]{2})(:[0-9]{2})?(\.
 NUMBER = r"-?[0-9]{1,29}(?:\.[0-9]{1,9})?"
 # Units of Unix time in a second, by the smallest value that is read in that unit.
 EPOCH_SCALES = {10**17: 10**9, 10**14: 10**6, 10**11: 10**3, 0: 1}
+# Numbers such as 20260301 spell a date: as Unix time they would be before 1977 or after 2500.
+DIGIT_DATES = {
+    "%Y%m%d": (1900_01_01, 2199_12_31),
+    "%Y%m%d%H%M": (1900_01_01_0000, 2199_12_31_2359),
+    "%Y%m%d%H%M%S": (1900_01_01_000000, 2199_12_31_235959),
+}
 
 
 def stepped_back(cursor: Any, lookback: str | None) -> Any:
@@ -47,6 +54,10 @@ def number_or_text(digits: str) -> int | float | str:
 
 
 def _earlier_number(number: Decimal, lookback: str) -> str:
+    for form, (lowest, highest) in DIGIT_DATES.items():
+        if lowest <= number <= highest and not units.is_number(lookback):
+            with suppress(ValueError, OverflowError):
+                return (datetime.strptime(str(number), form) - units.duration(lookback)).strftime(form)
     if units.is_number(lookback):
         step = Decimal(lookback)
     else:

@@ -96,7 +96,9 @@ def _require_slices_not_emptied(incoming: Incoming, slices: Slices) -> None:
         raise _refuse_empty(table, f"slice {name} of {table.name}")
     # Items can share a slice, which the others then fill.
     if empty := _empty_items(staged, incoming.load):
-        fields = [Field((name,), staged.columns[name]) for name in empty[0].fields if name in staged.columns]
+        names = [name for name in empty[0].fields if name in staged.columns]
+        names = [name for name in names if name not in empty[0].labels] or names
+        fields = [Field((name,), staged.columns[name]) for name in names]
         covered = f"{incoming.target} t WHERE {slices.covers('t')}"
         if fields and incoming.sql.has_rows(f"{covered} AND {matches_item(fields, 't', empty)}"):
             raise _refuse_empty(table, f"the rows of an item in {table.name}, such as {empty[0].key}")

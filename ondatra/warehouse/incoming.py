@@ -10,10 +10,11 @@ from ondatra.settings.model import ACCUMULATING
 from ondatra.sqltext import fold, quote, quote_table
 from ondatra.warehouse import contracts
 from ondatra.warehouse.cursor_column import CursorColumn
+from ondatra.warehouse.likeness import comparable
 from ondatra.warehouse.load import Load
 from ondatra.warehouse.slices import Slices
 from ondatra.warehouse.staged import ROW, Field, Staged, column_line
-from ondatra.warehouse.state import LateFields
+from ondatra.warehouse.state import FormerTime, LateFields
 from ondatra.warehouse.transaction import Transaction
 
 
@@ -28,6 +29,7 @@ class Incoming:
         # By each item's key, for the items whose cursor moves.
         self.new_cursors: dict[str, Any] = {}
         self.late_fields: list[LateFields] = []
+        self.former_times: list[FormerTime] = []
         # Until there are rows, the columns that the settings name may not exist.
         if staged.rows or meets_rows:
             self.keys = [staged.field("unique_key", name) for name in settings.unique_key]
@@ -36,7 +38,11 @@ class Incoming:
 
     @property
     def same_key(self) -> str:
-        return " AND ".join(f"{key.of('t')} = {key.of('b')}" for key in self.keys)
+        return " AND ".join(f"{self._key(key, 't')} = {self._key(key, 'b')}" for key in self.keys)
+
+    def comparable(self, name: str, value: str) -> str:
+        """`value` is of that column's type."""
+        return comparable(value, self.staged.columns[name], (name,), self.former_times)
 
     def vet(self) -> None:
         """Refuse bad rows, read the cursor, and leave one row to a key where the kind wants that."""
@@ -66,6 +72,9 @@ class Incoming:
         """`rows` is a FROM clause that has the batch as `b`; `also` selects further columns."""
         columns = ", ".join([*(f"b.{quote(name)}" for name in self.staged.columns), *also])
         return self.sql.number(f"INSERT INTO {self.target} BY NAME SELECT {columns} FROM {rows}")
+
+    def _key(self, key: Field, relation: str) -> str:
+        return comparable(key.of(relation), key.type, key.path, self.former_times)
 
     @property
     def _is_vetted_by_insert(self) -> bool:
@@ -113,7 +122,7 @@ class Incoming:
 
     def _keep_one_row_per_key(self) -> None:
         """The highest cursor wins, then the last received."""
-        staged, key = self.staged, ", ".join(field.of("b") for field in self.keys)
+        staged, key = self.staged, ", ".join(self._key(field, "b") for field in self.keys)
         if not self.sql.has_rows(f"(SELECT 1 FROM {staged.relation} b GROUP BY {key} HAVING count(*) > 1)"):
             return
         order = [f"{self.cursor.order('b')} DESC NULLS LAST"] if self.cursor else []

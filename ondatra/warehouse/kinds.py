@@ -55,7 +55,13 @@ LATER_RUN: dict[str, Callable[[Incoming, Change], None]] = {
 
 def _replaces(incoming: Incoming) -> str:
     """A condition: `b` is another version of `t`, and not an older one."""
-    differs = " OR ".join(f"t.{quote(name)} IS DISTINCT FROM b.{quote(name)}" for name in incoming.staged.columns)
+
+    def value(relation: str, name: str) -> str:
+        column = f"{relation}.{quote(name)}"
+        # A merge may as well take the newer spelling.
+        return incoming.comparable(name, column) if incoming.table.settings.kind == "scd2" else column
+
+    differs = " OR ".join(f"{value('t', name)} IS DISTINCT FROM {value('b', name)}" for name in incoming.staged.columns)
     conditions = [incoming.same_key, f"({differs})"]
     if cursor := incoming.cursor:
         conditions.append(f"({cursor.order('t')} IS NULL OR {cursor.order('b')} >= {cursor.order('t')})")

@@ -30,12 +30,14 @@ class Refresh(Struct):
 class Item(Struct):
     """A `for_each` item; a model without `for_each` has one, whose key is empty."""
 
-    # Its fields as JSON, with no secret in them.
+    # The fields that identify it, as JSON, with no secret in them.
     key: str = ""
     # The columns that it adds to its rows.
     fields: dict[str, Any] = {}
     # Its cursor before this run, without `lookback`.
     cursor: Any = None
+    # The fields that do not reach the source and may change: they do not tell its rows from another item's.
+    labels: set[str] = set()
 
 
 class Load(Struct):

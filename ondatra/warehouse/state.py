@@ -54,6 +54,13 @@ class LateFields(msgspec.Struct, array_like=True):
     paths: list[FieldPath]
 
 
+class FormerTime(msgspec.Struct, array_like=True):
+    """A time field that became text. The values that it held then are in DuckDB's spelling, not the source's."""
+
+    path: FieldPath
+    type: str
+
+
 class TableState(msgspec.Struct, omit_defaults=True):
     kind: str
     # Rises whenever the rows may have changed.
@@ -64,6 +71,9 @@ class TableState(msgspec.Struct, omit_defaults=True):
     # The `for_each` items that gave rows last time.
     filled_items: list[str] = []
     late_fields: list[LateFields] = []
+    former_times: list[FormerTime] = []
+    # Of a model that reads by cursor or by time: its outputs last time, and for the latter its items.
+    parts: list[str] | None = None
     contract: Contract | None = None
     # A digest of where and how it is exported.
     exports: str | None = None

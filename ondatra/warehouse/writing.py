@@ -10,12 +10,13 @@ from ondatra.batch.types import Type
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
 from ondatra.sqltext import fold, quote, quote_table
-from ondatra.warehouse import appending, contracts, evolution, guards, refreshing
+from ondatra.warehouse import appending, contracts, evolution, guards, likeness, refreshing
 from ondatra.warehouse.batch_staging import stage_batch
 from ondatra.warehouse.checks import Subject, run_check
 from ondatra.warehouse.incoming import Incoming
 from ondatra.warehouse.kinds import LATER_RUN
 from ondatra.warehouse.load import Change, Load
+from ondatra.warehouse.newcomers import parts
 from ondatra.warehouse.select_staging import stage_select
 from ondatra.warehouse.staged import HISTORY_COLUMNS, Staged
 from ondatra.warehouse.state import State, TableState
@@ -94,6 +95,8 @@ class TableWrite:
             unique_key=self.table.settings.unique_key,
             filled_items=guards.filled_items(staged, self._load),
             late_fields=incoming.late_fields,
+            former_times=incoming.former_times,
+            parts=None if self.table.output else parts(self._load.model, self._load.items),
             contract=contracts.of(self.table),
         )
 
@@ -120,6 +123,7 @@ class TableWrite:
             staged.materialise(sql)
         change.rows = staged.rows
         incoming = Incoming(sql, load, staged, meets_rows=bool(staged.rows) or sql.has_rows(self._target))
+        incoming.former_times = (before.former_times if before else []) + likeness.former_times(stored, staged.columns)
         self._vet(incoming)
 
         evolution.alter_table(sql, staged, stored)
