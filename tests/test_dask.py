@@ -405,7 +405,7 @@ def test_the_address_of_a_worker(project, cluster):
 
 def test_no_workers_and_workers_that_cannot_run_our_tasks(project, make_cluster):
     cluster = make_cluster()
-    executor, cure = f"address: '{cluster.address}'", f"pip install 'ondatra[dask]=={ondatra.__version__}'"
+    executor, cure = f"address: '{cluster.address}'", f"install ondatra {ondatra.__version__} there"
     assert f"has no workers\n  fix: start one: dask worker {cluster.address}" in refusal(project, executor)
     for preload, expected in [
         ("import sys; sys.modules['ondatra'] = None", "cannot load ondatra"),
@@ -431,7 +431,7 @@ def test_a_worker_that_cannot_be_reached_is_left_out(project, make_cluster, clos
 
 def test_a_missing_extra(project, closed_address, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'ondatra[dask]'" in refusal(project, f"address: '{closed_address}'")
+    assert "pip install '.[dask]'" in refusal(project, f"address: '{closed_address}'")
 
 
 @pytest.mark.parametrize(

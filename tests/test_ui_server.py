@@ -325,5 +325,5 @@ def test_a_missing_extra_has_a_cure(project):
     done = subprocess.run(command, cwd=project.path, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (
         2,
-        "error: the web page needs the `ui` extra: pip install 'ondatra[ui]'\n",
+        "error: the web page needs the `ui` extra: in the checkout, run `pip install '.[ui]'`\n",
     )

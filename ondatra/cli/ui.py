@@ -20,7 +20,7 @@ def ui(invocation: Invocation, port: int, replay: bool, no_browser: bool) -> Non
       ondatrasql ui --replay
     """
     if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise ProjectError("the web page needs the `ui` extra: pip install 'ondatra[ui]'")
+        raise ProjectError("the web page needs the `ui` extra: in the checkout, run `pip install '.[ui]'`")
     import threading
     import webbrowser
 

@@ -24,7 +24,9 @@ def chosen_executor(
     with ExitStack() as stack:
         try:
             if not find_spec("distributed"):
-                raise OndatraError("executor `dask` needs Dask, which is not installed", "pip install 'ondatra[dask]'")
+                raise OndatraError(
+                    "executor `dask` needs Dask, which is not installed", "in the checkout, run `pip install '.[dask]'`"
+                )
             from ondatra.engine.cluster.executor import DaskExecutor
 
             cluster = stack.enter_context(closing(DaskExecutor(catalog.settings.executor, catalog.root)))

@@ -123,9 +123,12 @@ class JobRun:
             results.append(self._report.result("ok", changes))
             return self._report.record(results[-1])
 
+        missed = self._newly_missed(load)
+        if not (missed or run.options.full_refresh) and run.shared_commits.commit(load, record):
+            return results[-1]
         with run.database.writing:
-            before = None if run.options.redoes_all else run.database.state.of(self._model.name)
-            missed = missed_past(self._model, load.items, before)
+            # Only the first slice to commit says so.
+            missed = self._newly_missed(load)
             load.refresh = refresh = self._job.refresh
             # Starting anew must not undo an earlier slice, and an empty one says nothing of the columns.
             may_rebuild = refresh and not refresh.columns and (load.select or load.batches[""].rows)
@@ -138,6 +141,10 @@ class JobRun:
                 self._report.notes.append(f"started anew, so a slice that now fails has no rows: {error.message}")
                 commit(run.database, replace(load, rebuild=True), run.catalog.settings.destinations, record)
         return results[-1]
+
+    def _newly_missed(self, load: Load) -> str | None:
+        before = None if self._run.options.redoes_all else self._run.database.state.of(self._model.name)
+        return missed_past(self._model, load.items, before)
 
     def _record_exchanges(self, fetch: Fetch) -> None:
         run, model = self._run, self._model

@@ -28,17 +28,12 @@ def commit(
     def attempt(size: Size) -> list[Change]:
         with database.transaction(size=size) as sql:
             update = StateChange(database.state, sql)
-            writes = write_tables(sql, database.state, load)
-            for write in writes:
-                if write.after:
-                    write.check(quote_table(write.table.name), "audit", "warning")
-            _record_state(update, database.state, load, writes, destinations)
-            changes = [write.change for write in writes]
-            update.add_run(record(changes))
+            writes = write_load(sql, update, load, destinations, record)
+            update.flush()
         update.committed()
         if load.refresh:
             _advance(load.refresh, writes)
-        return changes
+        return [write.change for write in writes]
 
     with database.writing, explained(load):
         size = size_of(load, database.state)
@@ -47,6 +42,23 @@ def commit(
             with suppress(duckdb.OutOfMemoryException):
                 return attempt(size)
         return attempt(Size(size.is_tiny))
+
+
+def write_load(
+    sql: Transaction,
+    update: StateChange,
+    load: Load,
+    destinations: dict[str, Destination],
+    record: Callable[[list[Change]], RunRecord],
+) -> list[TableWrite]:
+    """All that a commit does between BEGIN and COMMIT."""
+    writes = write_tables(sql, update.state, load)
+    for write in writes:
+        if write.after:
+            write.check(quote_table(write.table.name), "audit", "warning")
+    _record_state(update, update.state, load, writes, destinations)
+    update.add_run(record([write.change for write in writes]))
+    return writes
 
 
 def write_tables(sql: Transaction, state: State, load: Load) -> list[TableWrite]:
@@ -73,7 +85,9 @@ def explained(load: Load) -> Iterator[None]:
 def record_run(database: Database, record: RunRecord) -> None:
     """For a run that wrote nothing."""
     with database.transaction() as sql:
-        StateChange(database.state, sql).add_run(record)
+        update = StateChange(database.state, sql)
+        update.add_run(record)
+        update.flush()
 
 
 def _advance(refresh: Refresh, writes: list[TableWrite]) -> None:

@@ -171,9 +171,15 @@ class StateChange:
     """Writes in a transaction, and catches the `State` up only once that has committed."""
 
     def __init__(self, state: State, sql: Transaction) -> None:
-        self._state = state
+        self.state = state
         self._sql = sql
         self._after_commit: list[Callable[[], object]] = []
+        self._new_rows: dict[str, list[str]] = defaultdict(list)
+
+    def flush(self) -> None:
+        """Before COMMIT. New rows wait for this, so that commits that share a transaction share their INSERTs."""
+        for table, rows in self._new_rows.items():
+            self._sql.run(f"INSERT INTO _ondatra.{table} VALUES {', '.join(rows)}")
 
     def committed(self) -> None:
         for step in self._after_commit:
@@ -182,15 +188,15 @@ class StateChange:
     def set_table(self, table: str, state: TableState, *, has_ledger: bool) -> None:
         """A table's version is also read from its ledger, which saves each slice a statement here."""
         name, text = fold(table), literal(msgspec.json.encode(state).decode())
-        old = self._state.tables.get(name)
+        old = self.state.tables.get(name)
         if old is None:
-            self._sql.run(f"INSERT INTO _ondatra.tables VALUES ({literal(name)}, {text})")
+            self._new_rows["tables"].append(f"({literal(name)}, {text})")
         elif state != (msgspec.structs.replace(old, version=state.version) if has_ledger else old):
             self._sql.run(f"UPDATE _ondatra.tables SET state = {text} WHERE name = {literal(name)}")
-        self._after_commit.append(lambda: self._state.note_table(name, state))
+        self._after_commit.append(lambda: self.state.note_table(name, state))
 
     def forget_progress(self, model: str) -> None:
-        for table, known in (("cursors", self._state.cursors), ("partitions", self._state.ledger)):
+        for table, known in (("cursors", self.state.cursors), ("partitions", self.state.ledger)):
             if entries := known[fold(model)]:
                 self._sql.run(f"DELETE FROM _ondatra.{table} WHERE model = {literal(fold(model))}")
                 self._after_commit.append(entries.clear)
@@ -201,28 +207,27 @@ class StateChange:
             {"item": "VARCHAR", "column_name": "VARCHAR", "last_value": "VARCHAR"},
             [(item, it.column, msgspec.json.encode(it.value).decode()) for item, it in cursors.items()],
         )
-        if self._state.cursors[name]:
+        if self.state.cursors[name]:
             self._sql.run(
                 f"DELETE FROM _ondatra.cursors WHERE model = {literal(name)} AND item IN (SELECT item FROM {rows})"
             )
         self._sql.run(f"INSERT INTO _ondatra.cursors SELECT {literal(name)}, * FROM {rows}")
-        self._after_commit.append(lambda: self._state.cursors[name].update(cursors))
+        self._after_commit.append(lambda: self.state.cursors[name].update(cursors))
 
     def set_slices(self, model: str, span: Span, fetched: datetime, version: int) -> None:
         name = fold(model)
         slices = {(one.start, one.end): SliceState(one.end <= fetched, version) for one in span.slices()}
-        if any(key in self._state.ledger[name] for key in slices):
+        if any(key in self.state.ledger[name] for key in slices):
             inside = f"slice_start >= {_utc(span.start)} AND slice_end <= {_utc(span.end)}"
             self._sql.run(f"DELETE FROM _ondatra.partitions WHERE model = {literal(name)} AND {inside}")
-        values = (
+        self._new_rows["partitions"] += (
             f"({literal(name)}, {_utc(start)}, {_utc(end)}, {it.is_complete}, {version})"
             for (start, end), it in slices.items()
         )
-        self._sql.run(f"INSERT INTO _ondatra.partitions VALUES {', '.join(values)}")
-        self._after_commit.append(lambda: self._state.ledger[name].update(slices))
+        self._after_commit.append(lambda: self.state.ledger[name].update(slices))
 
     def forget_slices(self, model: str, *, older_than: int) -> None:
-        name, ledger = fold(model), self._state.ledger
+        name, ledger = fold(model), self.state.ledger
         self._sql.run(f"DELETE FROM _ondatra.partitions WHERE model = {literal(name)} AND version < {older_than}")
         self._after_commit.append(
             lambda: ledger.update({name: {key: it for key, it in ledger[name].items() if it.version >= older_than}})
@@ -233,16 +238,16 @@ class StateChange:
         if slices:
             rows = json_rows({"slice": "VARCHAR"}, [(slice_,) for slice_ in slices])
             self._sql.run(f"INSERT INTO _ondatra.unexported SELECT {literal(name)}, * FROM {rows}")
-            self._after_commit.append(lambda: self._state.unexported[name].update(slices))
+            self._after_commit.append(lambda: self.state.unexported[name].update(slices))
 
     def store_unexported(self) -> None:
         """Bring the stored list down to what is still to be exported."""
-        left = [(name, slice_) for name, slices in self._state.unexported.items() for slice_ in slices]
+        left = [(name, slice_) for name, slices in self.state.unexported.items() for slice_ in slices]
         rows = json_rows({"name": "VARCHAR", "slice": "VARCHAR"}, left)
         self._sql.run(f"DELETE FROM _ondatra.unexported; INSERT INTO _ondatra.unexported FROM {rows}")
 
     def add_run(self, record: RunRecord) -> None:
-        self._sql.run(f"INSERT INTO _ondatra.runs VALUES ({', '.join(map(literal, msgspec.structs.astuple(record)))})")
+        self._new_rows["runs"].append(f"({', '.join(map(literal, msgspec.structs.astuple(record)))})")
 
 
 def _utc(moment: datetime) -> str:

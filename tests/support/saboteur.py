@@ -82,6 +82,7 @@ class _Trap:
         from ondatra.batch.spool import Spool
         from ondatra.engine import job
         from ondatra.warehouse import attaching, database
+        from ondatra.warehouse.sharing import SharedCommits
         from ondatra.warehouse.transaction import Transaction
 
         def is_loading(*_):
@@ -96,6 +97,7 @@ class _Trap:
         self._wrap(Spool, "append", "fetch")
         self._wrap(Spool, "confirm", "fetch")
         self._wrap(job, "commit", "load")
+        self._wrap(SharedCommits, "_commit_together", "load")
         # Time alone would seldom hit the moments between these, which are those that could tear a table.
         self._wrap(Transaction, "run", "load", only_if=changes_something)
         self._wrap(Transaction, "rows", "load", only_if=changes_something)

@@ -24,7 +24,7 @@ _ANSWER_SECONDS = 15
 _ADDRESS = re.compile(r"(tcp|tls)://[^/@\s]+:\d{1,5}")
 _HUNG_UP = (StreamClosedError, CommClosedError, ConnectionResetError, BrokenPipeError, ssl.SSLError)
 _TLS_FIELDS = {"ca": "tls_ca_file", "cert": "tls_client_cert", "key": "tls_client_key"}
-_INSTALL = f"run `pip install 'ondatra[dask]=={__version__}'` there, and restart that worker"
+_INSTALL = f"install ondatra {__version__} there with its `dask` extra, and restart that worker"
 
 
 class UnfitWorkerError(OndatraError):
