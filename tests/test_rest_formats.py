@@ -60,7 +60,7 @@ def test_bodies_as_services_send_them(case, reply, config):
         ("a,b\n1,2\n3", "format: csv", ["line 3"]),
         (CSV.encode("cp1252"), "format: csv", ["not utf-8", "`encoding: windows-1252`"]),
         (b'[{"city": "Malm\xf6"}]', "", ["not utf-8"]),
-        (gzip.compress(CSV.encode())[:-9], "format: csv", ["damaged gzip"]),
+        (gzip.compress(CSV.encode(), mtime=0)[:-9], "format: csv", ["damaged gzip"]),
         ({"a": [0] * 24, "b": [0] * 20}, "layout: columns", ["a has 24, b has 20"]),
         ([1], "layout: columns", ["an object of lists"]),
         (Reply(202, body={"state": "queued"}), "", ["not ready", "queued"]),
