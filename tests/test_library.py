@@ -13,6 +13,12 @@ VALUES = {
     r'csv.decode("a\tb\n5\"\t 1")': [{"a": '5"', "b": " 1"}],
     r'csv.decode("a\n" + "x" * 200000)[0]["a"].count("x")': 200000,
     'csv.decode("")': [],
+    r"""csv.decode('a,b,c,d\r\n"x""\n,",5"",,""\r\n"",,,')""": [
+        {"a": 'x"\n,', "b": '5""', "c": None, "d": ""},
+        {"a": "", "b": None, "c": None, "d": None},
+    ],
+    r"""[row["a"] for row in csv.decode('\na\n1\n\n \n""\n" "\n""\n\n')]""": ["1", None, " ", "", " ", ""],
+    r'csv.decode("a\n\n")': [],
     'csv.decode(csv.encode([{"z": 1234567.891, "a": "\\"\\n"}]))': [{"z": "1234567.891", "a": '"\n'}],
     r"""xml.decode("\ufeff <?xml version='1.0' encoding='ISO-8859-1'?><s:a xmlns:s='u'>Malmö &#229;</s:a>")""": {
         "s:a": {"@xmlns:s": "u", "#text": "Malmö å"}

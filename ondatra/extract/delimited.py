@@ -1,9 +1,10 @@
-"""CSV as services really send it, read without guessing at values: a field is its text, or None if empty."""
+"""CSV as services really send it, read without guessing at values: a field is its text, or None if absent."""
 
 from __future__ import annotations
 
 import csv
 import re
+from collections import deque
 from collections.abc import Iterator
 from itertools import count, islice
 
@@ -34,9 +35,15 @@ def read_rows(text: str, delimiter: str | None = None) -> Iterator[dict[str, str
         # Its line break stays, so that line numbers are those of the original.
         text, delimiter = text[hint.end() :], delimiter or hint[2]
     records = _records(text, _detect_delimiter(text) if delimiter is None else check_delimiter(delimiter))
-    _, header = next(records, (0, []))
+    header = next((fields for _, fields, is_blank in records if not is_blank), [])
     names = _distinct_names(header)
-    for line, fields in records:
+    blanks: deque[str | None] = deque()
+    for line, fields, is_blank in records:
+        if is_blank:
+            # With one column, this is how a missing value is written, unless it only pads the end of the text.
+            if len(names) == 1 and len(fields) <= 1:
+                blanks.append(fields[0] if fields else None)
+            continue
         if len(fields) != len(names):
             raise OndatraError(
                 f"CSV line {line}: got {len(fields)} field{'s' * (len(fields) != 1)}, "
@@ -44,7 +51,9 @@ def read_rows(text: str, delimiter: str | None = None) -> Iterator[dict[str, str
                 "check that the text is complete, starts with its header, and quotes fields that hold the delimiter",
                 detail=_excerpt(text, line),
             )
-        yield {name: field or None for name, field in zip(names, fields, strict=True)}
+        while blanks:
+            yield {names[0]: blanks.popleft()}
+        yield dict(zip(names, fields, strict=True))
 
 
 def check_delimiter(delimiter: object) -> str:
@@ -83,22 +92,31 @@ def _detect_delimiter(text: str) -> str:
 
 
 def _splits_evenly(text: str, delimiter: str) -> bool:
-    first_records = islice(_records(text, delimiter), _ROWS_TO_SETTLE_DELIMITER)
+    widths = (len(fields) for _, fields, is_blank in _records(text, delimiter) if not is_blank)
     try:
-        return len({len(fields) for _, fields in first_records}) == 1
+        return len(set(islice(widths, _ROWS_TO_SETTLE_DELIMITER))) == 1
     except OndatraError:
         return False
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The records that hold anything, each with the line on which it starts."""
-    reader = csv.reader(_lines(text), delimiter=delimiter, strict=True)
-    line = 1
+def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str | None], bool]]:
+    """Each record: the line on which it starts, its fields, and whether it is blank."""
+    line, start, end = 1, 0, 0
+
+    def lines() -> Iterator[str]:
+        nonlocal end
+        for one in _lines(text):
+            end += len(one)
+            yield one
+
+    reader = csv.reader(lines(), delimiter=delimiter, strict=True)
     try:
         for fields in reader:
-            if any(fields) and not (len(fields) == 1 and fields[0].isspace()):
-                yield line, fields
-            line = reader.line_num + 1
+            has_empty_text = "" in fields and text.find('""', start, end) >= 0
+            values = list(_values(fields, text, start)) if has_empty_text else [field or None for field in fields]
+            is_spaces = len(fields) == 1 and fields[0].isspace() and text[start] != '"'
+            yield line, values, is_spaces or not (any(fields) or has_empty_text)
+            line, start = reader.line_num + 1, end
     except csv.Error as error:
         if "end of data" in str(error):
             cause, hint = "a quoted field is never closed", "the text may be cut off: fetch it again"
@@ -108,8 +126,16 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         raise OndatraError(f"CSV line {line}: {cause}", hint, detail=_excerpt(text, line)) from None
 
 
-def _distinct_names(header: list[str]) -> list[str]:
-    given = [name.strip() for name in header]
+def _values(fields: list[str], text: str, position: int) -> Iterator[str | None]:
+    """Before Python 3.12, `csv` does not say which fields were quoted, so each is found again in the text."""
+    for field in fields:
+        is_quoted = text.startswith('"', position)
+        yield field if field or is_quoted else None
+        position += len(field) + (field.count('"') + 2 if is_quoted else 0) + 1
+
+
+def _distinct_names(header: list[str | None]) -> list[str]:
+    given = [(name or "").strip() for name in header]
     reserved = set(given)
     names: dict[str, None] = {}
     for position, name in enumerate(given, start=1):
