@@ -156,3 +156,11 @@ def test_a_secret_that_comes_back_as_a_number_is_masked_and_replays(project, ser
     project.run("--replay", env=env)
     assert project.rows("FROM account", ".ondatra/replay.duckdb") == [("***", 'a*"/***', 1)]
     assert env["ACCOUNT"] not in project.cli("preview", "account", env=env).assert_ok().output
+
+
+def test_a_replay_tells_a_missing_file_from_an_empty_one(project, server):
+    for name in ("absent", "empty"):
+        project.write(f"models/raw/{name}.yaml", f"source: rest\nconfig: {{url: '{server.url}'}}")
+    project.write("tests/recordings/raw.empty.json", '{"format": 1, "recorded_at": "2026-01-15T00:00:00Z"}')
+    output = project.fail("--replay").output
+    assert "raw.absent.json does not exist" in output and "raw.empty.json has no requests" in output

@@ -101,7 +101,7 @@ class Recordings:
                     self._replies[model][self._key(it.method, it.url, it.request_body)].append(it)
             replies = self._replies[model].get(key)
             if not replies:
-                raise _unrecorded(model, key, list(self._replies[model]))
+                raise _unrecorded(model, key, list(self._replies[model]), has_file=model in self._stored)
             # A request that was sent several times gets its replies in turn, and then the last again.
             reply = replies.pop(0) if len(replies) > 1 else replies[0]
         body = base64.b64decode(reply.body_base64) if reply.body_base64 else reply.body.encode()
@@ -162,10 +162,11 @@ def as_recorded(exchange: Exchange, response: Response) -> Recorded:
     return recorded
 
 
-def _unrecorded(model: str, request: str, known: list[str]) -> OndatraError:
+def _unrecorded(model: str, request: str, known: list[str], *, has_file: bool) -> OndatraError:
     from difflib import get_close_matches
 
     nearest = get_close_matches(request, known, n=1, cutoff=0)
-    detail = f"nearest: {shorten(nearest[0], 600)}" if nearest else f"{FOLDER}/{model}.json has no requests"
+    lack = "has no requests" if has_file else "does not exist"
+    detail = f"nearest: {shorten(nearest[0], 600)}" if nearest else f"{FOLDER}/{model}.json {lack}"
     hint = f"record it with `ondatrasql run {model} --record`"
     return OndatraError(f"no recording of {shorten(request, 600)}", hint, detail=detail)
