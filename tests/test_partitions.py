@@ -280,3 +280,24 @@ def test_a_new_item_is_told_to_be_missing_from_done_slices(it):
     assert warning in reason
     yield it.run(**THREE_DAYS, force=True)
     assert (len(it.rows()), (yield it.run(**THREE_DAYS)).reason) == (8, "no slice is due")
+
+
+@story
+def test_what_reads_an_aborted_slice_waits_until_that_is_stored(it):
+    code = """
+        if str(context.partition_date) in http.get(URL).json:
+            abort()
+        save.row({"n": 1})
+    """
+    it.star(code, **DAILY)
+    it.sql("SELECT count(*) AS n FROM @.t WHERE day = $partition_date", "counts", **DAILY)
+    it.sql("SELECT sum(n) AS n FROM @.counts", "total")
+    results = yield it.run(january(2), **THREE_DAYS)
+    assert (results.of("t").slices, results.of("counts").slices) == (january(1, 2, 3), january(1, 3))
+    reason = f"{it.schema}.t 2026-01-02 called abort() and has never been stored"
+    assert [(result.status, result.reason) for result in results if result.status != "ok"] == [("skipped", reason)] * 2
+    assert it.values("n", "counts") == [1, 1]
+    yield it.run([], **THREE_DAYS)
+    assert it.values("n", "total") == [3]
+    (yield it.run(january(2), date="2026-01-02")).of("counts").assert_ok()
+    assert it.values("n", "counts") == [1, 1, 1]

@@ -27,11 +27,12 @@ class Scheduler:
                 self._dependants[need].append(job)
         self._ready = [index for index, job in enumerate(jobs) if not job.needs]
         self._running: dict[Job, threading.Thread] = {}
-        # For each job that must not run, the failure that is the cause.
+        # For each job that must not run, the failure or abort that is the cause.
         self._blocked: dict[Job, str] = {}
         # Events, and jobs that have ended. Callers are called from their own thread only.
         self._inbox: SimpleQueue[Event | tuple[Job, bool] | BaseException] = SimpleQueue()
         self._results: list[Result] = []
+        self._succeeded: set[tuple[str, str | None]] = set()
 
     def run(self) -> list[Result]:
         remove_committed(self._run)
@@ -70,6 +71,8 @@ class Scheduler:
         if isinstance(message, Event):
             if message.result:
                 self._results.append(message.result)
+                if message.result.status == "ok":
+                    self._succeeded.add((message.result.model, message.result.slice))
             return self._on_event(message)
         job, is_usable = message
         self._running.pop(job).join()
@@ -78,11 +81,22 @@ class Scheduler:
 
     def _release_dependants(self, job: Job, blocked_by: str | None) -> None:
         for dependant in self._dependants[job]:
-            if blocked_by:
-                self._blocked.setdefault(dependant, blocked_by)
+            if reason := blocked_by or self._aborted_input(job, dependant):
+                self._blocked.setdefault(dependant, reason)
             self._unmet[dependant] -= 1
             if not self._unmet[dependant]:
                 heapq.heappush(self._ready, self._order[dependant])
+
+    def _aborted_input(self, job: Job, dependant: Job) -> str | None:
+        """Only `abort()` lets a job succeed and leave a slice out of the ledger. That is not a slice of no rows."""
+        name, wanted = job.model.name, dependant.span
+        if not job.span or (name, job.slice) not in self._succeeded:
+            return None
+        for one in job.span.slices():
+            is_read = not wanted or (one.start < wanted.end and wanted.start < one.end)
+            if is_read and not self._run.database.state.slice(name, one):
+                return f"{name} {one.label} called abort() and has never been stored"
+        return None
 
     def _abandon(self) -> None:
         """After Ctrl-C, or an error in the caller. No job may outlive the run: the next may use its spool."""
