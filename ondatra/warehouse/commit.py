@@ -64,7 +64,7 @@ def write_load(
 def write_tables(sql: Transaction, state: State, load: Load) -> list[TableWrite]:
     writes = [TableWrite(sql, state, load, table) for table in load.model.tables]
     for write in writes:
-        write.write()
+        write.write(writes[0].incoming)
         if load.model.settings.incremental and write.incoming:
             require_slices_of_one_parent(write.incoming, writes[0].incoming)
     return writes

@@ -4,7 +4,7 @@ from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
 from ondatra.warehouse.incoming import Incoming, first_repeat
 from ondatra.warehouse.load import Item, Load, StoredRowsError
-from ondatra.warehouse.slices import Slices, matches_item
+from ondatra.warehouse.slices import Slices, links_to_parents, matches_item
 from ondatra.warehouse.staged import Field, Staged
 from ondatra.warehouse.state import TableState
 
@@ -63,17 +63,8 @@ def require_slices_of_one_parent(child: Incoming, parent: Incoming | None) -> No
     """An incremental read brings all of a slice only if that belongs to one of the model's own fetched rows."""
     if not (child.slices and child.staged.rows):
         return
-
-    def holds(field: Field, key: Field, parents: str) -> bool:
-        strangers = f"{child.staged.fetched} b ANTI JOIN {parents} t ON {field.of('b')}::TEXT = {key.of('t')}::TEXT"
-        return not child.sql.has_rows(strangers)
-
-    fields, table = child.slices.fields, child.table
-    if (
-        parent
-        and parent.keys
-        and all(any(holds(it, key, parent.staged.fetched) for it in fields) for key in parent.keys)
-    ):
+    children, fields, table = child.staged.fetched, child.slices.fields, child.table
+    if parent and parent.keys and links_to_parents(child.sql, children, fields, parent.staged.fetched, parent.keys):
         return
     message = (
         f"output `{table.output}` would replace whole slices with only the newest rows of an incremental read: "

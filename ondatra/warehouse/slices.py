@@ -1,6 +1,7 @@
-"""Which rows of a `partition` table a run covers: by time, by `for_each` item, or by the batch."""
+"""Which rows of a `partition` table a run covers: by time, by `for_each` item, by parent row, or by the batch."""
 
 from collections.abc import Iterable
+from itertools import permutations
 
 import msgspec
 
@@ -8,11 +9,15 @@ from ondatra.batch.types import INTEGER_RANGES, Type, is_time, to_sql
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
 from ondatra.periods import Every, Span
+from ondatra.settings.model import ACCUMULATING
 from ondatra.settings.reading import as_typed
 from ondatra.sqltext import fold, json_rows, literal, quote_table
 from ondatra.warehouse.load import Item, Load
 from ondatra.warehouse.staged import ROW, Field, Staged, find_field
 from ondatra.warehouse.transaction import Transaction
+
+# Fields of an output, each with the part of its model's `unique_key` that it holds.
+Link = list[tuple[Field, Field]]
 
 
 class Slices:
@@ -25,11 +30,27 @@ class Slices:
         are_items = all(names <= set(map(fold, item.fields)) for item in load.items)
         # An incremental read does not bring all of an item's rows.
         self._items = load.items if are_items and not load.model.settings.incremental else None
+        # The model's fetched rows, and the field here that holds each part of their key.
+        self._parents: tuple[str, Link] | None = None
+
+    def follow_parents(self, sql: Transaction, parent: Staged, keys: list[Field]) -> None:
+        """An output sliced by its model's key covers every fetched parent, also one that has no children now."""
+        if self.are_given or not parent.rows or len(keys) != len(self.fields):
+            return
+        if self._staged.rows:
+            links = links_to_parents(sql, self._staged.fetched, self.fields, parent.fetched, keys)
+        elif parent.table.settings.kind in ACCUMULATING:
+            links = links_to_parents(sql, self._target, self.fields, quote_table(parent.table.name), keys)
+        else:
+            # The stored rows may have outlived their parents, so they say nothing.
+            links = _possible_links(self.fields, keys)
+        if links:
+            self._parents = parent.fetched, max(links, key=_names_in_common)
 
     @property
     def are_given(self) -> bool:
         """Whether the run says which slices it covers. If not, they are those in the batch."""
-        return self._span is not None or self._items is not None
+        return self._span is not None or self._items is not None or self._parents is not None
 
     def covers(self, relation: str) -> str:
         """A condition: the row of `relation` is in one of the run's slices."""
@@ -37,6 +58,8 @@ class Slices:
             return in_span(self.fields[0], relation, self._span)
         if self._items is not None:
             return matches_item(self.fields, relation, self._items)
+        if self._parents:
+            return _has_parent(relation, *self._parents)
         same = (f"{field.of(relation)} IS NOT DISTINCT FROM {field.of('covered')}" for field in self.fields)
         return f"EXISTS (FROM {self._staged.relation} covered WHERE {' AND '.join(same)})"
 
@@ -74,6 +97,27 @@ class Slices:
     def _spell(self, values: Iterable[str | None]) -> str:
         pairs = zip(self.fields, values, strict=True)
         return ", ".join(f"{field.name}={'NULL' if value is None else value}" for field, value in pairs)
+
+
+def links_to_parents(
+    sql: Transaction, children: str, fields: list[Field], parents: str, keys: list[Field]
+) -> list[Link]:
+    """The ways in which every child names one of the parents. Values decide, as `id` may be `order_id` there."""
+    links = _possible_links(fields, keys)
+    return [link for link in links if not sql.has_rows(f"{children} b WHERE NOT {_has_parent('b', parents, link)}")]
+
+
+def _possible_links(fields: list[Field], keys: list[Field]) -> list[Link]:
+    return [list(zip(chosen, keys, strict=True)) for chosen in permutations(fields, len(keys))]
+
+
+def _names_in_common(link: Link) -> int:
+    return sum(fold(field.name).endswith(fold(key.name)) for field, key in link)
+
+
+def _has_parent(relation: str, parents: str, link: Link) -> str:
+    same = (f"{field.of(relation)}::TEXT = {key.of('parent')}::TEXT" for field, key in link)
+    return f"EXISTS (FROM {parents} parent WHERE {' AND '.join(same)})"
 
 
 def slice_fields(table: Table, columns: dict[str, Type], every: Every | None) -> list[Field]:

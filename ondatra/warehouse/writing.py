@@ -43,7 +43,8 @@ class TableWrite:
         # The slices to export again; None for the whole table.
         self.changed_slices: list[str] | None = None
 
-    def write(self) -> None:
+    def write(self, parent: Incoming | None) -> None:
+        """For a named output, `parent` has the model's own rows."""
         if self._was_view is not None and not self._load.rebuild:
             guards.require_history_kept(self.table, self.before, self._was_view)
         watches_size = any(check.form == "max_shrink" for check in self.table.checks)
@@ -52,7 +53,7 @@ class TableWrite:
         if self._kind == "view":
             self._write_view()
         else:
-            self._write_table()
+            self._write_table(parent)
 
     def check(self, relation: str, *levels: str) -> None:
         subject = Subject(relation, self._rows_before, self._load.clock)
@@ -74,7 +75,7 @@ class TableWrite:
         self.is_changed = not self.before or self.before.fingerprint != self._load.fingerprint
         self.after = TableState("view", 0, self._load.fingerprint)
 
-    def _write_table(self) -> None:
+    def _write_table(self, parent: Incoming | None) -> None:
         stored, has_history = self._stored_columns()
         staged = self._stage(stored)
         if not staged.columns:
@@ -82,7 +83,7 @@ class TableWrite:
                 raise OndatraError("the rows have no fields", "check `records`, or what is passed to `save.row`")
             self.change.notes.append("no rows yet, so no table; declare `columns` to have one anyway")
             return
-        incoming = self._add_to(staged, stored, has_history) if self._keeps_rows else self._start_anew(staged)
+        incoming = self._add_to(staged, stored, has_history, parent) if self._keeps_rows else self._start_anew(staged)
         staged.drop_scratch(self._sql)
         if stored:
             self.change.notes += evolution.describe_changes(stored, staged.columns, in_place=self._keeps_rows)
@@ -113,7 +114,7 @@ class TableWrite:
         contracts.apply(sql, self.table, None)
         return incoming
 
-    def _add_to(self, staged: Staged, stored: dict[str, Type], has_history: bool) -> Incoming:
+    def _add_to(self, staged: Staged, stored: dict[str, Type], has_history: bool, parent: Incoming | None) -> Incoming:
         sql, load, change, before = self._sql, self._load, self.change, self.before
         ended_refresh = load.refresh if load.ends_refresh and self._kind == "partition" else None
         if ended_refresh:
@@ -134,6 +135,8 @@ class TableWrite:
 
         is_reshaped = stored != staged.columns or has_history != (self._kind == "scd2")
         if incoming.meets_rows:
+            if incoming.slices and parent:
+                incoming.slices.follow_parents(sql, parent.staged, parent.keys)
             guards.require_stored_keys_unique(incoming, before)
             guards.require_part_not_emptied(incoming, before)
             if incoming.slices and self.table.settings.destinations and not is_reshaped:
