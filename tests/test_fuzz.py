@@ -20,7 +20,7 @@ from ondatra.catalog.macros import Macros
 from ondatra.catalog.project_file import read_project_file
 from ondatra.catalog.reader import ModelReader
 from ondatra.catalog.selectors import select
-from ondatra.catalog.sql import fill_parameters, one_statement
+from ondatra.catalog.sql_tokens import fill_parameters, one_statement
 from ondatra.catalog.variables import Variables
 from ondatra.dialect import parse
 from ondatra.extract.delimited import read_rows

@@ -16,7 +16,8 @@ from ondatra.catalog.macros import Macros
 from ondatra.catalog.model import Language, Model, Table
 from ondatra.catalog.project_file import EXPANDED_IN_A_MODEL
 from ondatra.catalog.scripts import Scripts
-from ondatra.catalog.sql import Parser, one_statement
+from ondatra.catalog.sql import Parser
+from ondatra.catalog.sql_tokens import one_statement
 from ondatra.catalog.variables import Variables
 from ondatra.catalog.yaml_values import read_yaml
 from ondatra.errors import OndatraError, ProjectError, ProjectErrors, suggest

@@ -171,7 +171,8 @@ class JobRun:
         if isinstance(failure, StoppedError):
             reason = f"its export is left to the next run; {run.stopped_because}" if run_type else run.stopped_because
             return report.finish(report.result("skipped", reason=reason))
-        result = report.result("failed", error=failure.at(self._model.file, failure.line))
+        failure.at(self._model.file, failure.line or self._model.origin.line("source"))
+        result = report.result("failed", error=failure)
         result.run_type = run_type or result.run_type
         # Told before it is stored: another model's SQL may keep the writer for a long time.
         report.finish(result)

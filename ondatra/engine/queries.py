@@ -2,7 +2,7 @@
 
 from ondatra.catalog.graph import ancestors
 from ondatra.catalog.model import Model
-from ondatra.catalog.sql import fill_parameters, one_statement
+from ondatra.catalog.sql_tokens import fill_parameters, one_statement
 from ondatra.engine.run import Run
 from ondatra.errors import OndatraError
 from ondatra.warehouse.reading import Rows, parameter_literals, read, require_tables_only

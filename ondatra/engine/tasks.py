@@ -10,7 +10,7 @@ import msgspec
 from ondatra.batch.types import to_sql
 from ondatra.catalog.binding import bind, rest_config
 from ondatra.catalog.model import Model
-from ondatra.catalog.sql import fill_parameters, one_statement
+from ondatra.catalog.sql_tokens import fill_parameters, one_statement
 from ondatra.engine.plan import Job
 from ondatra.engine.run import Run
 from ondatra.errors import OndatraError, ProjectErrors

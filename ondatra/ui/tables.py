@@ -8,7 +8,8 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from ondatra.catalog.sql import Parser, one_statement
+from ondatra.catalog.sql import Parser
+from ondatra.catalog.sql_tokens import one_statement
 from ondatra.errors import OndatraError, suggest
 from ondatra.project import Project
 from ondatra.sqltext import quote, quote_table
