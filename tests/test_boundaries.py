@@ -121,3 +121,10 @@ def test_the_timeout_covers_headers_that_drip(project):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         project.write("models/slow.star", f'http.get("{url}", timeout=1, retry=0)')
         assert "passed its timeout of 1s" in project.fail().stderr
+
+
+def test_an_item_s_fields_reach_every_row_of_a_large_reply(project, server):
+    url = server.route("/rows", [{"n": n} | ({"shop": "own"} if n == 29_999 else {}) for n in range(30_000)])
+    project.write("models/rows.yaml", f"for_each: [{{shop: north}}]\nsource: rest\nconfig:\n  url: {url}")
+    project.run()
+    assert project.rows("FROM rows") == [(n, "own" if n == 29_999 else "north") for n in range(30_000)]

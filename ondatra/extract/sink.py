@@ -13,6 +13,7 @@ from ondatra.batch.sieve import is_nameable
 from ondatra.errors import OndatraError
 from ondatra.extract.messages import Channel, Rows
 
+_BLOCK_BYTES = 2**17
 _ROWS_WORTH_A_STRUCT = 100
 _FIELDS = msgspec.json.Decoder(dict[str, Raw])
 _VALUES = msgspec.json.Decoder(list[Raw])
@@ -29,12 +30,21 @@ class Sink:
         if not count:
             return
         if self._fields:
-            rows: list[dict[str, Any]] = _FIELDS.decode_lines(lines)
+            self._write_with_fields(output, lines)
+        else:
+            self._channel.tell(Rows(output, lines, count))
+
+    def _write_with_fields(self, output: str, lines: bytes) -> None:
+        """A block at a time: decoded, a page takes eight times its size, and many are in flight."""
+        start = 0
+        while start < len(lines):
+            end = lines.find(b"\n", start + _BLOCK_BYTES) + 1 or len(lines)
+            rows: list[dict[str, Any]] = _FIELDS.decode_lines(lines[start:end])
             for name, value in self._fields.items():
                 for row in rows:
                     row.setdefault(name, value)
-            lines = _ENCODER.encode_lines(rows)
-        self._channel.tell(Rows(output, lines, count))
+            self._channel.tell(Rows(output, _ENCODER.encode_lines(rows), len(rows)))
+            start = end
 
 
 def as_lines(records: Sequence[Raw]) -> bytes:

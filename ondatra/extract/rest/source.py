@@ -48,10 +48,9 @@ class _Read:
         self._rest = rest
         self._position = position
         self._session = session
-        self._paginator = paginator(_first_call(rest), rest.paging)
-        self._responses = Prefetcher(
-            lambda place: session.send(self._paginator.call_at(place)), session.setup.most_concurrency
-        )
+        self._paginator = pages = paginator(_first_call(rest), rest.paging)
+        # Not through `self`: that cycle would keep every finished task's last page until a collection.
+        self._responses = Prefetcher(lambda place: session.send(pages.call_at(place)), session.setup.most_concurrency)
         self._seen_places = {repr(position.place)}
         self._seen_pages: set[int] = set()
         self._empty_in_a_row = 0
