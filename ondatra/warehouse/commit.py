@@ -14,7 +14,7 @@ from ondatra.warehouse.database import Database
 from ondatra.warehouse.exports import export_digest
 from ondatra.warehouse.guards import require_slices_of_one_parent
 from ondatra.warehouse.load import Change, Load, Refresh
-from ondatra.warehouse.sizing import Size, size_of
+from ondatra.warehouse.sizing import USUAL, Size, size_of
 from ondatra.warehouse.state import Cursor, RunRecord, State, StateChange
 from ondatra.warehouse.transaction import Transaction, explain
 from ondatra.warehouse.writing import TableWrite
@@ -22,18 +22,14 @@ from ondatra.warehouse.writing import TableWrite
 
 def commit(
     database: Database, load: Load, destinations: dict[str, Destination], record: Callable[[list[Change]], RunRecord]
-) -> list[Change]:
+) -> None:
     """`record` makes the run's record from what changed, so that it commits with the rows."""
 
-    def attempt(size: Size) -> list[Change]:
-        with database.transaction(size=size) as sql:
-            update = StateChange(database.state, sql)
+    def attempt(size: Size) -> None:
+        with changing_state(database, size) as (sql, update):
             writes = write_load(sql, update, load, destinations, record)
-            update.flush()
-        update.committed()
         if load.refresh:
             _advance(load.refresh, writes)
-        return [write.change for write in writes]
 
     with database.writing, explained(load):
         size = size_of(load, database.state)
@@ -41,7 +37,17 @@ def commit(
             # Should that be too little after all, the attempt has rolled back and is made again without.
             with suppress(duckdb.OutOfMemoryException):
                 return attempt(size)
-        return attempt(Size(size.is_tiny))
+        attempt(Size(size.is_tiny))
+
+
+@contextmanager
+def changing_state(database: Database, size: Size = USUAL) -> Iterator[tuple[Transaction, StateChange]]:
+    """A transaction whose bookkeeping is written before COMMIT, and reaches `State` only after it."""
+    with database.transaction(size=size) as sql:
+        update = StateChange(database.state, sql)
+        yield sql, update
+        update.flush()
+    update.committed()
 
 
 def write_load(
@@ -84,10 +90,8 @@ def explained(load: Load) -> Iterator[None]:
 
 def record_run(database: Database, record: RunRecord) -> None:
     """For a run that wrote nothing."""
-    with database.transaction() as sql:
-        update = StateChange(database.state, sql)
+    with changing_state(database) as (_, update):
         update.add_run(record)
-        update.flush()
 
 
 def _advance(refresh: Refresh, writes: list[TableWrite]) -> None:

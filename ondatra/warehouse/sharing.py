@@ -9,11 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ondatra.settings.project import Destination
-from ondatra.warehouse.commit import write_load
+from ondatra.warehouse.commit import changing_state, write_load
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.load import Change, Load
 from ondatra.warehouse.sizing import Size, size_of
-from ondatra.warehouse.state import RunRecord, StateChange
+from ondatra.warehouse.state import RunRecord
 
 
 class _Waiting:
@@ -72,14 +72,10 @@ class SharedCommits:
                     self._changes.notify_all()
 
     def _commit_together(self, group: list[_Waiting]) -> None:
-        database = self._database
-        with database.transaction(size=Size(is_tiny=True)) as sql:
-            update = StateChange(database.state, sql)
+        with changing_state(self._database, Size(is_tiny=True)) as (sql, update):
             for each in group:
                 writes = write_load(sql, update, each.load, self._destinations, each.record)
                 if each.load.span and any(write.change.notes for write in writes):
                     raise _ReshapedError
-            update.flush()
         for each in group:
             each.is_committed = True
-        update.committed()
