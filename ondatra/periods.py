@@ -56,6 +56,19 @@ class Span(NamedTuple):
         return "..".join(self.spell(moment) for moment in sorted({self.start, last}))
 
 
+def windows(slices: list[Span], size: int) -> list[Span]:
+    """Slices, newest first, joined into spans of up to `size` that have no gap."""
+    spans: list[Span] = []
+    joined = 0
+    for one in slices:
+        if spans and joined < size and spans[-1].start == one.end:
+            spans[-1], joined = spans[-1]._replace(start=one.start), joined + 1
+        else:
+            spans.append(one)
+            joined = 1
+    return spans
+
+
 def parse_moment(text: str) -> Span | None:
     """`2026`, `2026-01`, `2026-01-15` or `2026-01-15T10` as the span it names."""
     parts = _MOMENT.fullmatch(text.strip())

@@ -28,29 +28,30 @@ class Batch:
         self.path = path
         self.shape = Shape()
         self.rows = 0
+        # The bytes that those rows take.
+        self.size = 0
         # How many rows each `for_each` item gave, in the file's order.
         self.rows_by_item: list[int] = []
         # No line is longer than the block that it was read in.
         self.longest_block = 0
         self._limits = limits
-        self._observed_bytes = 0
         self._sieve: Sieve | None = None
         self._fields = 0
 
     def observe(self, size: int) -> None:
         """Take in the rows up to byte `size` that are new, while more may still be coming."""
-        for block in self._blocks(self._observed_bytes, size):
+        for block in self._blocks(self.size, size):
             try:
                 self.rows += (self._sieve and self._sieve.count(block)) or self._walk(block)
             except RecursionError:
                 raise too_deep(self._limits) from None
-            self._observed_bytes += len(block)
+            self.size += len(block)
             self.longest_block = max(self.longest_block, len(block))
 
     def rows_at(self, numbers: Iterable[int]) -> Iterator[tuple[int, dict[str, Any]]]:
         """Some rows as the API spelt them, each with its number."""
         wanted, first = sorted(numbers, reverse=True), 1
-        for block in self._blocks(0, self._observed_bytes):
+        for block in self._blocks(0, self.size):
             following = first + block.count(b"\n")
             lines = block.split(b"\n") if wanted and wanted[-1] < following else []
             while wanted and wanted[-1] < following:
@@ -63,7 +64,7 @@ class Batch:
         path = self.path.with_suffix(".converted")
         number = 0
         with path.open("wb") as file:
-            for block in self._blocks(0, self._observed_bytes):
+            for block in self._blocks(0, self.size):
                 rows = EXACT_DECODER.decode_lines(block)
                 for index, row in enumerate(rows):
                     rows[index] = row = {names[key]: value for key, value in row.items() if key in names}
@@ -75,6 +76,13 @@ class Batch:
                 number += len(rows)
                 self.longest_block = max(self.longest_block, file.write(EXACT_ENCODER.encode_lines(rows)))
         return path
+
+    def followed_by(self, others: Iterable["Batch"]) -> "Batch":
+        """The rows of all, in a file beside this one's."""
+        batches, whole = [self, *others], Batch(self.path.with_suffix(".joined"), self._limits)
+        whole.observe(whole.path.write_bytes(b"".join(it.path.read_bytes() for it in batches)))
+        whole.rows_by_item = list(map(sum, zip(*(it.rows_by_item for it in batches), strict=True)))
+        return whole
 
     def _blocks(self, start: int, end: int) -> Iterator[bytes]:
         if start >= end:

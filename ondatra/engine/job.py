@@ -15,9 +15,9 @@ from ondatra.engine.run import Run
 from ondatra.engine.tasks import fill_select, list_items, make_tasks
 from ondatra.errors import InternalError, OndatraError, StoppedError, counted
 from ondatra.extract.messages import Task
-from ondatra.warehouse.commit import commit, record_run
+from ondatra.warehouse.commit import record_run
 from ondatra.warehouse.exports import export
-from ondatra.warehouse.load import Change, Item, Load, StoredRowsError
+from ondatra.warehouse.load import Change, Item, Load
 from ondatra.warehouse.newcomers import missed_past
 from ondatra.warehouse.state import RunRecord
 from ondatra.warehouse.transaction import explain
@@ -114,37 +114,17 @@ class JobRun:
         return result
 
     def _commit(self, load: Load) -> Result:
-        run = self._run
+        options, refresh = self._run.options, self._job.refresh
+        load.refresh, load.rebuild, load.redoes_all = refresh, options.full_refresh and not refresh, options.redoes_all
         results: list[Result] = []
 
         def record(changes: list[Change]) -> RunRecord:
-            if missed:
-                changes[0].warnings.append(missed)
             results.append(self._report.result("ok", changes))
             return self._report.record(results[-1])
 
-        missed = self._newly_missed(load)
-        if not (missed or run.options.full_refresh) and run.shared_commits.commit(load, record):
-            return results[-1]
-        with run.database.writing:
-            # Only the first slice to commit says so.
-            missed = self._newly_missed(load)
-            load.refresh = refresh = self._job.refresh
-            # Starting anew must not undo an earlier slice, and an empty one says nothing of the columns.
-            may_rebuild = refresh and not refresh.columns and (load.select or load.batches[""].rows)
-            load.rebuild = bool(may_rebuild and load.ends_refresh) if refresh else run.options.full_refresh
-            try:
-                commit(run.database, load, run.catalog.settings.destinations, record)
-            except StoredRowsError as error:
-                if load.rebuild or not may_rebuild:
-                    raise
-                self._report.notes.append(f"started anew, so a slice that now fails has no rows: {error.message}")
-                commit(run.database, replace(load, rebuild=True), run.catalog.settings.destinations, record)
+        self._run.commits.commit(load, record)
+        # An attempt that was rolled back may have made a result too.
         return results[-1]
-
-    def _newly_missed(self, load: Load) -> str | None:
-        before = None if self._run.options.redoes_all else self._run.database.state.of(self._model.name)
-        return missed_past(self._model, load.items, before)
 
     def _record_exchanges(self, fetch: Fetch) -> None:
         run, model = self._run, self._model

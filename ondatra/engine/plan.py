@@ -8,9 +8,9 @@ from msgspec import Struct
 from ondatra.catalog.graph import ancestors
 from ondatra.catalog.model import Model
 from ondatra.engine.options import Options
-from ondatra.engine.slicing import due_slices, windows
+from ondatra.engine.slicing import due_slices
 from ondatra.errors import ProjectError
-from ondatra.periods import Span
+from ondatra.periods import Span, windows
 from ondatra.warehouse.load import Refresh
 from ondatra.warehouse.state import State
 
@@ -53,7 +53,7 @@ def plan(
             spans = spans or windows(due_slices(model, state, options, clock(model), coming), model.settings.window)
         refresh = None
         if options.full_refresh and spans:
-            refresh = Refresh(windows(spans, len(spans)), len(spans), state.next_version())
+            refresh = Refresh(spans, len(spans), state.next_version())
         jobs[model] = [Job(model, span, refresh=refresh) for span in spans] or [Job(model)]
         for others in upstream.values():
             _wait_for(jobs[model], others)

@@ -21,7 +21,7 @@ from ondatra.errors import StoppedError
 from ondatra.sqltext import fold
 from ondatra.warehouse.commit import record_run
 from ondatra.warehouse.database import Database
-from ondatra.warehouse.sharing import SharedCommits
+from ondatra.warehouse.sharing import CommitQueue
 from ondatra.warehouse.stability import Stability
 from ondatra.warehouse.state import RunRecord
 
@@ -44,7 +44,7 @@ class Run:
         self.tokens = Tokens(catalog.root, self.setup, self.permits, self.secrets)
         self.recordings = Recordings(catalog.root, options.mode, self.secrets)
         self.pool = Pool(executor, self.setup, self.permits, self.workers)
-        self.shared_commits = SharedCommits(database, catalog.settings.destinations)
+        self.commits = CommitQueue(database, catalog.settings.destinations)
         self.stability = Stability(catalog, database)
         self.stopped_because: str | None = None
         self._unrecorded: list[RunRecord] = []

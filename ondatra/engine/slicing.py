@@ -36,19 +36,6 @@ def due_slices(model: Model, state: State, options: Options, now: datetime, comi
     return sorted(wanted, reverse=True)
 
 
-def windows(slices: list[Span], size: int) -> list[Span]:
-    """Slices, newest first, joined into spans of up to `size` that have no gap."""
-    spans: list[Span] = []
-    joined = 0
-    for one in slices:
-        if spans and joined < size and spans[-1].start == one.end:
-            spans[-1], joined = spans[-1]._replace(start=one.start), joined + 1
-        else:
-            spans.append(one)
-            joined = 1
-    return spans
-
-
 def _in_range(model: Model, every: Every, options: Options, now: datetime) -> list[Span]:
     last = options.last or Span.around(now, every).previous()
     first = options.first or parse_moment(model.settings.start or "") or last

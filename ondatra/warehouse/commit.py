@@ -2,36 +2,55 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 import duckdb
+from msgspec.structs import replace
 
 from ondatra.errors import OndatraError, counted
 from ondatra.settings.project import Destination
 from ondatra.settings.reading import as_typed
 from ondatra.sqltext import quote_table
+from ondatra.warehouse import refreshing
 from ondatra.warehouse.cursors import stepped_back
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.exports import export_digest
 from ondatra.warehouse.guards import require_slices_of_one_parent
-from ondatra.warehouse.load import Change, Load, Refresh
+from ondatra.warehouse.load import Change, Load, StoredRowsError
+from ondatra.warehouse.newcomers import newly_missed
 from ondatra.warehouse.sizing import USUAL, Size, size_of
 from ondatra.warehouse.state import Cursor, RunRecord, State, StateChange
 from ondatra.warehouse.transaction import Transaction, explain
 from ondatra.warehouse.writing import TableWrite
 
+# Makes the run's record from what changed, so that it commits with the rows.
+Record = Callable[[list[Change]], RunRecord]
 
-def commit(
-    database: Database, load: Load, destinations: dict[str, Destination], record: Callable[[list[Change]], RunRecord]
-) -> None:
-    """`record` makes the run's record from what changed, so that it commits with the rows."""
 
+def commit(database: Database, load: Load, destinations: dict[str, Destination], record: Record) -> None:
+    with database.writing:
+        can_start_anew = refreshing.can_start_anew(load)
+        load.rebuild |= can_start_anew and load.ends_refresh
+        try:
+            _commit_within_memory(database, load, destinations, record)
+        except StoredRowsError as error:
+            if load.rebuild or not can_start_anew:
+                raise
+            note = f"started anew, so a slice that now fails has no rows: {error.message}"
+
+            def record_with_note(changes: list[Change]) -> RunRecord:
+                changes[0].notes.append(note)
+                return record(changes)
+
+            _commit_within_memory(database, replace(load, rebuild=True), destinations, record_with_note)
+
+
+def _commit_within_memory(database: Database, load: Load, destinations: dict[str, Destination], record: Record) -> None:
     def attempt(size: Size) -> None:
         with changing_state(database, size) as (sql, update):
-            writes = write_load(sql, update, load, destinations, record)
-        if load.refresh:
-            _advance(load.refresh, writes)
+            update.add_run(record(write_load(sql, update, load, destinations)))
 
-    with database.writing, explained(load):
+    with explained(load):
         size = size_of(load, database.state)
         if size.megabytes:
             # Should that be too little after all, the attempt has rolled back and is made again without.
@@ -50,21 +69,18 @@ def changing_state(database: Database, size: Size = USUAL) -> Iterator[tuple[Tra
     update.committed()
 
 
-def write_load(
-    sql: Transaction,
-    update: StateChange,
-    load: Load,
-    destinations: dict[str, Destination],
-    record: Callable[[list[Change]], RunRecord],
-) -> list[TableWrite]:
-    """All that a commit does between BEGIN and COMMIT."""
+def write_load(sql: Transaction, update: StateChange, load: Load, destinations: dict[str, Destination]) -> list[Change]:
+    """All that a commit does between BEGIN and COMMIT, but for the run's record."""
     writes = write_tables(sql, update.state, load)
     for write in writes:
         if write.after:
             write.check(quote_table(write.table.name), "audit", "warning")
+    if missed := newly_missed(load, update.state):
+        writes[0].change.warnings.append(missed)
     _record_state(update, update.state, load, writes, destinations)
-    update.add_run(record([write.change for write in writes]))
-    return writes
+    if load.refresh:
+        update.after_commit(partial(refreshing.advance, load, [write.incoming for write in writes if write.incoming]))
+    return [write.change for write in writes]
 
 
 def write_tables(sql: Transaction, state: State, load: Load) -> list[TableWrite]:
@@ -94,13 +110,6 @@ def record_run(database: Database, record: RunRecord) -> None:
         update.add_run(record)
 
 
-def _advance(refresh: Refresh, writes: list[TableWrite]) -> None:
-    refresh.commits_left -= 1
-    for write in writes:
-        if write.incoming and write.incoming.staged.rows:
-            refresh.columns.setdefault(write.table.output, set()).update(write.incoming.staged.keys)
-
-
 def _record_state(
     update: StateChange, state: State, load: Load, writes: list[TableWrite], destinations: dict[str, Destination]
 ) -> None:
@@ -117,7 +126,7 @@ def _record_state(
         moved = f"is now {as_typed(cursors[''])}" if "" in cursors else f"moved for {counted(len(cursors), 'item')}"
         writes[0].change.notes.append(f"cursor {column} {moved}")
     if load.span:
-        update.set_slices(model.name, load.span, load.clock, version)
+        update.set_slices(model.name, load.spans, version)
     if load.refresh and load.ends_refresh:
         update.forget_slices(model.name, older_than=load.refresh.version)
 

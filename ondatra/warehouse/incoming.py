@@ -63,7 +63,7 @@ class Incoming:
 
     def insert_all(self) -> int:
         sound = self._is_sound if self._is_vetted_by_insert else "true"
-        inserted = self.insert(f"{self.staged.relation} b WHERE {sound}")
+        inserted = self.insert(f"{self._vetted_rows} b WHERE {sound}")
         if inserted < self.staged.rows:
             self._refuse_bad_rows()
         return inserted
@@ -100,15 +100,20 @@ class Incoming:
         return keys + [(f"b.{quote(it)}", f"NOT NULL column `{it}`", column_line(table, (it,))) for it in columns]
 
     @property
+    def _vetted_rows(self) -> str:
+        """Numbered only where `_is_sound` needs it, since that takes DuckDB's threads away."""
+        return self.staged.numbered if self.load.pieces else self.staged.relation
+
+    @property
     def _is_sound(self) -> str:
         conditions = [f"{value} IS NOT NULL" for value, _, _ in self._required_values()]
         if self.slices and self.slices.are_given:
-            conditions.append(self.slices.covers("b"))
+            conditions.append(self.slices.admits("b"))
         return " AND ".join(conditions) or "true"
 
     def _refuse_bad_rows(self) -> None:
         sql, staged, sound = self.sql, self.staged, self._is_sound
-        if sound == "true" or not sql.has_rows(f"{staged.relation} b WHERE ({sound}) IS NOT TRUE"):
+        if sound == "true" or not sql.has_rows(f"{self._vetted_rows} b WHERE ({sound}) IS NOT TRUE"):
             return
         for value, what, line in self._required_values():
             ((count, row),) = sql.rows(f"SELECT count(*), min(b.{ROW}) FROM {staged.numbered} b WHERE {value} IS NULL")

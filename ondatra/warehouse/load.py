@@ -18,7 +18,7 @@ class StoredRowsError(OndatraError):
 class Refresh(Struct):
     """A `--full-refresh` of several commits. Each replaces its slices in place, and the last removes the rest."""
 
-    # All that it fetches, with adjacent slices joined.
+    # All that it fetches.
     spans: list[Span]
     commits_left: int
     # Ledger entries of a lower version are from before it.
@@ -49,10 +49,19 @@ class Load(Struct):
     clock: datetime
     rebuild: bool = False
     refresh: Refresh | None = None
+    # Whether the run fetches again what is already done.
+    redoes_all: bool = False
     # The rows: a batch for each output, or a SELECT with its parameters filled in.
     batches: dict[str, Batch] = {}
     select: str | None = None
     fingerprint: str | None = None
+    # Of a load that joins several slices: their own loads, in the order of its rows. `span` is the first one's.
+    pieces: list["Load"] = []
+
+    @property
+    def spans(self) -> dict[Span, datetime]:
+        """All that it covers, each with the time as of which it was fetched."""
+        return {load.span: load.clock for load in self.pieces or [self] if load.span}
 
     @property
     def ends_refresh(self) -> bool:
@@ -71,6 +80,7 @@ class Change(Struct):
     inserted: int = 0
     updated: int = 0
     deleted: int = 0
+    deleted_by_piece: list[int] = []
     # Lines for the user, on columns and the cursor.
     notes: list[str] = []
     warnings: list[str] = []

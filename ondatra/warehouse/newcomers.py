@@ -1,8 +1,8 @@
 """Outputs and items that joined a model late, and so lack what it read before."""
 
 from ondatra.catalog.model import Model
-from ondatra.warehouse.load import Item
-from ondatra.warehouse.state import TableState
+from ondatra.warehouse.load import Item, Load
+from ondatra.warehouse.state import State, TableState
 
 _NAMED = 3
 
@@ -14,6 +14,11 @@ def parts(model: Model, items: list[Item]) -> list[str] | None:
         return None
     keys = sorted(item.key for item in items if item.key and settings.every)
     return [*(f"output `{name}`" for name in settings.outputs), *(f"item {key}" for key in keys)]
+
+
+def newly_missed(load: Load, state: State) -> str | None:
+    """A commit notes the newcomers, so only the first one warns of them."""
+    return None if load.redoes_all else missed_past(load.model, load.items, state.of(load.model.name))
 
 
 def missed_past(model: Model, items: list[Item], state: TableState | None) -> str | None:

@@ -1,9 +1,22 @@
-"""What the last commit of a `Refresh` removes, once every slice has been fetched again."""
+"""The course of a `Refresh`, and what its last commit removes once every slice has been fetched again."""
 
 from ondatra.warehouse.incoming import Incoming
-from ondatra.warehouse.load import Refresh
-from ondatra.warehouse.slices import in_span
+from ondatra.warehouse.load import Load, Refresh
+from ondatra.warehouse.slices import in_spans
 from ondatra.warehouse.staged import Staged, declared_types
+
+
+def can_start_anew(load: Load) -> bool:
+    """That must not undo an earlier slice, and an empty one says nothing of the columns."""
+    return bool(load.refresh and not load.refresh.columns and (load.select or load.batches[""].rows))
+
+
+def advance(load: Load, committed: list[Incoming]) -> None:
+    assert load.refresh
+    load.refresh.commits_left -= len(load.spans)
+    for incoming in committed:
+        if incoming.staged.rows:
+            load.refresh.columns.setdefault(incoming.table.output, set()).update(incoming.staged.keys)
 
 
 def leave_out_stale_columns(staged: Staged, refresh: Refresh) -> None:
@@ -14,5 +27,5 @@ def leave_out_stale_columns(staged: Staged, refresh: Refresh) -> None:
 
 def delete_other_slices(incoming: Incoming, refresh: Refresh) -> int:
     assert incoming.slices
-    inside = " OR ".join(in_span(incoming.slices.fields[0], "t", span) for span in refresh.spans)
-    return incoming.sql.number(f"DELETE FROM {incoming.target} t WHERE ({inside}) IS NOT TRUE")
+    inside = in_spans(incoming.slices.fields[0], "t", refresh.spans)
+    return incoming.sql.number(f"DELETE FROM {incoming.target} t WHERE {inside} IS NOT TRUE")

@@ -44,7 +44,7 @@ def _megabytes(load: Load, state: State) -> int | None:
         batch = load.batches.get(table.output)
         if not batch or not batch.rows:
             continue
-        size = batch.path.stat().st_size // 2**20
+        size = batch.size // 2**20
         is_joined = table.settings.kind in ACCUMULATING and not load.rebuild
         joined_rows = state.rows_at_open.get(fold(table.name), 0) if is_joined else 0
         if size >= _LARGE_BATCH_MEGABYTES or joined_rows >= _LARGE_TABLE_ROWS:

@@ -1,14 +1,14 @@
 """Which rows of a `partition` table a run covers: by time, by `for_each` item, by parent row, or by the batch."""
 
-from collections.abc import Iterable
-from itertools import permutations
+from collections.abc import Collection, Iterable
+from itertools import accumulate, permutations
 
 import msgspec
 
 from ondatra.batch.types import INTEGER_RANGES, Type, is_time, to_sql
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
-from ondatra.periods import Every, Span
+from ondatra.periods import Every, Span, windows
 from ondatra.settings.model import ACCUMULATING
 from ondatra.settings.reading import as_typed
 from ondatra.sqltext import fold, json_rows, literal, quote_table
@@ -22,7 +22,7 @@ Link = list[tuple[Field, Field]]
 
 class Slices:
     def __init__(self, staged: Staged, load: Load) -> None:
-        self._staged, self._span = staged, load.span
+        self._staged, self._span, self._spans, self._pieces = staged, load.span, load.spans, load.pieces
         self._target = quote_table(staged.table.name)
         self._every = load.span.every if load.span else None
         self.fields = slice_fields(staged.table, staged.columns, self._every)
@@ -55,7 +55,7 @@ class Slices:
     def covers(self, relation: str) -> str:
         """A condition: the row of `relation` is in one of the run's slices."""
         if self._span:
-            return in_span(self.fields[0], relation, self._span)
+            return in_spans(self.fields[0], relation, self._spans)
         if self._items is not None:
             return matches_item(self.fields, relation, self._items)
         if self._parents:
@@ -63,10 +63,29 @@ class Slices:
         same = (f"{field.of(relation)} IS NOT DISTINCT FROM {field.of('covered')}" for field in self.fields)
         return f"EXISTS (FROM {self._staged.relation} covered WHERE {' AND '.join(same)})"
 
+    def admits(self, relation: str) -> str:
+        """A condition: the fetched row is in a slice that it was fetched for. Joined pieces need it numbered."""
+        if not self._pieces:
+            return self.covers(relation)
+        last_rows = accumulate(piece.batches[self._staged.table.output].rows for piece in self._pieces)
+        cases = (
+            f"WHEN {relation}.{ROW} <= {last} THEN {in_span(self.fields[0], relation, span)}"
+            for last, span in zip(last_rows, self._spans, strict=True)
+        )
+        return f"CASE {' '.join(cases)} END"
+
+    def stored_by_piece(self, sql: Transaction) -> list[int]:
+        covered = f"{self._target} t WHERE {self.covers('t')}"
+        if not sql.has_rows(covered):
+            return [0] * len(self._pieces)
+        counts = (f"count_if({in_span(self.fields[0], 't', span)})" for span in self._spans)
+        return [count or 0 for count in sql.rows(f"SELECT {', '.join(counts)} FROM {covered}")[0]]
+
     def touched(self, sql: Transaction) -> list[str]:
         """The names of the slices whose rows the run may change."""
-        if span := self._span:
-            return [msgspec.json.encode([one.start.strftime(_spelling(span.every))]).decode() for one in span.slices()]
+        if self._every:
+            starts = (one.start for span in self._spans for one in span.slices())
+            return [msgspec.json.encode([start.strftime(_spelling(self._every))]).decode() for start in starts]
         return [name for (name,) in sql.rows(f"{self._stored_names} UNION {self._fetched_names}")]
 
     def first_emptied(self, sql: Transaction) -> str | None:
@@ -79,7 +98,7 @@ class Slices:
     def refuse_outsider(self, sql: Transaction) -> OndatraError:
         """For a batch that is known to have a row outside the slices."""
         values = ", ".join(f"{field.of('b')}::VARCHAR" for field in self.fields)
-        outside = f"{self._staged.numbered} b WHERE ({self.covers('b')}) IS NOT TRUE"
+        outside = f"{self._staged.numbered} b WHERE ({self.admits('b')}) IS NOT TRUE"
         ((row, *found),) = sql.rows(f"SELECT b.{ROW}, {values} FROM {outside} ORDER BY 1 LIMIT 1")
         slices = f"slice {self._span.label}" if self._span else "slices of `for_each`"
         message = f"row {row} has {self._spell(found)}, which is outside the {slices}"
@@ -137,6 +156,11 @@ def slice_name(fields: list[Field], relation: str, every: Every | None) -> str:
 
 def _spelling(every: Every) -> str:
     return "%Y-%m-%dT%H" if every == "hour" else "%Y-%m-%d"
+
+
+def in_spans(field: Field, relation: str, spans: Collection[Span]) -> str:
+    unbroken = windows(sorted(spans, reverse=True), len(spans))
+    return f"({' OR '.join(in_span(field, relation, span) for span in unbroken)})"
 
 
 def in_span(field: Field, relation: str, span: Span) -> str:

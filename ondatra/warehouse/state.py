@@ -181,6 +181,9 @@ class StateChange:
         for table, rows in self._new_rows.items():
             self._sql.run(f"INSERT INTO _ondatra.{table} VALUES {', '.join(rows)}")
 
+    def after_commit(self, step: Callable[[], object]) -> None:
+        self._after_commit.append(step)
+
     def committed(self) -> None:
         for step in self._after_commit:
             step()
@@ -193,13 +196,13 @@ class StateChange:
             self._new_rows["tables"].append(f"({literal(name)}, {text})")
         elif state != (msgspec.structs.replace(old, version=state.version) if has_ledger else old):
             self._sql.run(f"UPDATE _ondatra.tables SET state = {text} WHERE name = {literal(name)}")
-        self._after_commit.append(lambda: self.state.note_table(name, state))
+        self.after_commit(lambda: self.state.note_table(name, state))
 
     def forget_progress(self, model: str) -> None:
         for table, known in (("cursors", self.state.cursors), ("partitions", self.state.ledger)):
             if entries := known[fold(model)]:
                 self._sql.run(f"DELETE FROM _ondatra.{table} WHERE model = {literal(fold(model))}")
-                self._after_commit.append(entries.clear)
+                self.after_commit(entries.clear)
 
     def set_cursors(self, model: str, cursors: dict[str, Cursor]) -> None:
         name = fold(model)
@@ -212,24 +215,28 @@ class StateChange:
                 f"DELETE FROM _ondatra.cursors WHERE model = {literal(name)} AND item IN (SELECT item FROM {rows})"
             )
         self._sql.run(f"INSERT INTO _ondatra.cursors SELECT {literal(name)}, * FROM {rows}")
-        self._after_commit.append(lambda: self.state.cursors[name].update(cursors))
+        self.after_commit(lambda: self.state.cursors[name].update(cursors))
 
-    def set_slices(self, model: str, span: Span, fetched: datetime, version: int) -> None:
+    def set_slices(self, model: str, fetched: dict[Span, datetime], version: int) -> None:
         name = fold(model)
-        slices = {(one.start, one.end): SliceState(one.end <= fetched, version) for one in span.slices()}
+        slices = {
+            (one.start, one.end): SliceState(one.end <= clock, version)
+            for span, clock in fetched.items()
+            for one in span.slices()
+        }
         if any(key in self.state.ledger[name] for key in slices):
-            inside = f"slice_start >= {_utc(span.start)} AND slice_end <= {_utc(span.end)}"
-            self._sql.run(f"DELETE FROM _ondatra.partitions WHERE model = {literal(name)} AND {inside}")
+            inside = (f"slice_start >= {_utc(span.start)} AND slice_end <= {_utc(span.end)}" for span in fetched)
+            self._sql.run(f"DELETE FROM _ondatra.partitions WHERE model = {literal(name)} AND ({' OR '.join(inside)})")
         self._new_rows["partitions"] += (
             f"({literal(name)}, {_utc(start)}, {_utc(end)}, {it.is_complete}, {version})"
             for (start, end), it in slices.items()
         )
-        self._after_commit.append(lambda: self.state.ledger[name].update(slices))
+        self.after_commit(lambda: self.state.ledger[name].update(slices))
 
     def forget_slices(self, model: str, *, older_than: int) -> None:
         name, ledger = fold(model), self.state.ledger
         self._sql.run(f"DELETE FROM _ondatra.partitions WHERE model = {literal(name)} AND version < {older_than}")
-        self._after_commit.append(
+        self.after_commit(
             lambda: ledger.update({name: {key: it for key, it in ledger[name].items() if it.version >= older_than}})
         )
 
@@ -238,7 +245,7 @@ class StateChange:
         if slices:
             rows = json_rows({"slice": "VARCHAR"}, [(slice_,) for slice_ in slices])
             self._sql.run(f"INSERT INTO _ondatra.unexported SELECT {literal(name)}, * FROM {rows}")
-            self._after_commit.append(lambda: self.state.unexported[name].update(slices))
+            self.after_commit(lambda: self.state.unexported[name].update(slices))
 
     def store_unexported(self) -> None:
         """Bring the stored list down to what is still to be exported."""

@@ -81,8 +81,7 @@ class _Trap:
     def set(self):
         from ondatra.batch.spool import Spool
         from ondatra.engine import job
-        from ondatra.warehouse import attaching, database
-        from ondatra.warehouse.sharing import SharedCommits
+        from ondatra.warehouse import attaching, database, sharing
         from ondatra.warehouse.transaction import Transaction
 
         def is_loading(*_):
@@ -96,8 +95,8 @@ class _Trap:
         self._wrap(job.Fetch, "complete", "fetch")
         self._wrap(Spool, "append", "fetch")
         self._wrap(Spool, "confirm", "fetch")
-        self._wrap(job, "commit", "load")
-        self._wrap(SharedCommits, "_commit_together", "load")
+        self._wrap(sharing, "commit", "load")
+        self._wrap(sharing.CommitQueue, "_commit_together", "load")
         # Time alone would seldom hit the moments between these, which are those that could tear a table.
         self._wrap(Transaction, "run", "load", only_if=changes_something)
         self._wrap(Transaction, "rows", "load", only_if=changes_something)

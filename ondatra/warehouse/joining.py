@@ -1,0 +1,48 @@
+"""Small slices of one model written as one load, and its changes told apart again.
+
+Planning a load and binding its statements costs far more than a few dozen rows do.
+"""
+
+from msgspec.structs import replace
+
+from ondatra.sqltext import fold
+from ondatra.warehouse.load import Change, Load
+
+# Joined rows are looked at a second time, which beyond this costs more than joining saves.
+_MOST_BYTES = 2**17
+
+
+def may_join(load: Load, other: Load) -> bool:
+    return load.model is other.model and load.items == other.items and _is_plain(load) and _is_plain(other)
+
+
+def _is_plain(load: Load) -> bool:
+    """One slice, with rows for every table and item: no guard against emptying has anything to ask."""
+    are_small_and_filled = all(batch.size <= _MOST_BYTES and all(batch.rows_by_item) for batch in load.batches.values())
+    return bool(load.span and load.span.is_single and load.items and are_small_and_filled)
+
+
+def join(loads: list[Load]) -> Load | None:
+    """None if they are to be written one by one."""
+    first, *others = loads
+    if not others or any(_has_twin_keys(loads, output) for output in first.batches):
+        return None
+    batches = {name: batch.followed_by(it.batches[name] for it in others) for name, batch in first.batches.items()}
+    return replace(first, batches=batches, pieces=loads)
+
+
+def _has_twin_keys(loads: list[Load], output: str) -> bool:
+    """A declared column takes `id` from one slice and `ID` from another, but only one of them from a batch."""
+    keys = {key for load in loads for key in load.batches[output].shape.fields}
+    return len(set(map(fold, keys))) < len(keys)
+
+
+def changes_by_piece(joined: Load, changes: list[Change]) -> list[list[Change]]:
+    def own(number: int, output: str, change: Change) -> Change:
+        rows = joined.pieces[number].batches[output].rows
+        return Change(change.table, rows, inserted=rows, deleted=change.deleted_by_piece[number])
+
+    return [
+        [own(number, table.output, change) for table, change in zip(joined.model.tables, changes, strict=True)]
+        for number in range(len(joined.pieces))
+    ]
