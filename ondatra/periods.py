@@ -1,7 +1,7 @@
 """The calendar of time slices. Every moment is UTC."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
@@ -67,6 +67,11 @@ def windows(slices: list[Span], size: int) -> list[Span]:
             spans.append(one)
             joined = 1
     return spans
+
+
+def unbroken(spans: Collection[Span]) -> list[Span]:
+    """The fewest spans that cover the same time."""
+    return windows(sorted(spans, reverse=True), len(spans))
 
 
 def parse_moment(text: str) -> Span | None:

@@ -13,6 +13,7 @@ from ondatra.errors import OndatraError, shorten
 from ondatra.settings.project import Limits
 
 _BLOCK_BYTES = 2**18
+_SMALL_BYTES = 2**17
 _ROWS = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -26,27 +27,35 @@ class RowError(Exception):
 class Batch:
     def __init__(self, path: Path, limits: Limits) -> None:
         self.path = path
-        self.shape = Shape()
-        self.rows = 0
-        # The bytes that those rows take.
         self.size = 0
         # How many rows each `for_each` item gave, in the file's order.
         self.rows_by_item: list[int] = []
         # No line is longer than the block that it was read in.
         self.longest_block = 0
         self._limits = limits
+        self._shape = Shape()
+        self._observed_bytes = self._observed_rows = 0
         self._sieve: Sieve | None = None
         self._fields = 0
 
-    def observe(self, size: int) -> None:
-        """Take in the rows up to byte `size` that are new, while more may still be coming."""
-        for block in self._blocks(self.size, size):
-            try:
-                self.rows += (self._sieve and self._sieve.count(block)) or self._walk(block)
-            except RecursionError:
-                raise too_deep(self._limits) from None
-            self.size += len(block)
-            self.longest_block = max(self.longest_block, len(block))
+    @property
+    def rows(self) -> int:
+        return sum(self.rows_by_item)
+
+    @property
+    def is_small(self) -> bool:
+        return self.size <= _SMALL_BYTES
+
+    @property
+    def shape(self) -> Shape:
+        self._observe()
+        return self._shape
+
+    def grow(self, size: int) -> None:
+        """The file has rows up to byte `size`. A small batch is not looked at yet: it may be joined to others."""
+        self.size = size
+        if not self.is_small:
+            self._observe()
 
     def rows_at(self, numbers: Iterable[int]) -> Iterator[tuple[int, dict[str, Any]]]:
         """Some rows as the API spelt them, each with its number."""
@@ -80,9 +89,18 @@ class Batch:
     def followed_by(self, others: Iterable["Batch"]) -> "Batch":
         """The rows of all, in a file beside this one's."""
         batches, whole = [self, *others], Batch(self.path.with_suffix(".joined"), self._limits)
-        whole.observe(whole.path.write_bytes(b"".join(it.path.read_bytes() for it in batches)))
+        whole.grow(whole.path.write_bytes(b"".join(it.path.read_bytes() for it in batches)))
         whole.rows_by_item = list(map(sum, zip(*(it.rows_by_item for it in batches), strict=True)))
         return whole
+
+    def _observe(self) -> None:
+        for block in self._blocks(self._observed_bytes, self.size):
+            try:
+                self._observed_rows += (self._sieve and self._sieve.count(block)) or self._walk(block)
+            except RecursionError:
+                raise too_deep(self._limits) from None
+            self._observed_bytes += len(block)
+            self.longest_block = max(self.longest_block, len(block))
 
     def _blocks(self, start: int, end: int) -> Iterator[bytes]:
         if start >= end:
@@ -98,14 +116,14 @@ class Batch:
             rows = _ROWS.decode_lines(block)
         except msgspec.DecodeError:
             raise self._unreadable_row(block) from None
-        self.shape.observe_rows(rows, self._limits)
+        self._shape.observe_rows(rows, self._limits)
         # A sieve pays only once fields have stopped appearing.
-        fields, self._fields = self._fields, self.shape.count_fields()
-        self._sieve = Sieve(self.shape) if fields == self._fields else None
+        fields, self._fields = self._fields, self._shape.count_fields()
+        self._sieve = Sieve(self._shape) if fields == self._fields else None
         return len(rows)
 
     def _unreadable_row(self, block: bytes) -> OndatraError:
-        for number, line in enumerate(block.split(b"\n"), self.rows + 1):
+        for number, line in enumerate(block.split(b"\n"), self._observed_rows + 1):
             try:
                 _ROWS.decode(line)
             except msgspec.DecodeError as error:

@@ -70,9 +70,11 @@ class Spool:
 
     def open(self, inputs: str, started: datetime, resume_since: datetime | None) -> datetime:
         """Go on with an earlier fetch of the same inputs, if one is young enough. Gives the fetch's start."""
-        earlier = resume_since and self._read_journal(inputs, resume_since)
+        is_left_over = self.folder.exists()
+        earlier = self._read_journal(inputs, resume_since) if is_left_over and resume_since else None
         if not earlier:
-            shutil.rmtree(self.folder, ignore_errors=True)
+            if is_left_over:
+                shutil.rmtree(self.folder, ignore_errors=True)
             self.folder.mkdir(parents=True, mode=0o700)
         try:
             for path in (*map(self._path, range(len(self.outputs))), self.folder / "journal"):
@@ -109,9 +111,10 @@ class Spool:
     def observe(self) -> None:
         if self._in_order:
             for batch, size in zip(self._batches, self._sizes, strict=True):
-                batch.observe(size)
+                batch.grow(size)
 
     def finish(self) -> dict[str, Batch]:
+        self._close_files()
         if self._in_order:
             self.observe()
         else:
@@ -121,13 +124,16 @@ class Spool:
         return dict(zip(self.outputs, self._batches, strict=True))
 
     def close(self, *, keep: bool) -> None:
+        self._close_files()
+        if not (keep and any(progress.pages for progress in self.progress)):
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _close_files(self) -> None:
         with self._lock:
             for file in self._files:
                 # Only a write that has already failed, on a full disk, leaves bytes to flush.
                 with suppress(OSError):
                     file.close()
-        if not (keep and any(progress.pages for progress in self.progress)):
-            shutil.rmtree(self.folder, ignore_errors=True)
 
     def _path(self, output: int) -> Path:
         return self.folder / f"{output}.jsonl"
@@ -170,7 +176,7 @@ class Spool:
                     if extent.output == output:
                         source.seek(extent.start)
                         target.write(source.read(extent.size))
-        batch.observe(batch.path.stat().st_size)
+        batch.grow(batch.path.stat().st_size)
         return batch
 
 

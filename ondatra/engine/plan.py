@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from datetime import datetime
+from functools import cached_property
 
 from msgspec import Struct
 
@@ -15,14 +16,14 @@ from ondatra.warehouse.load import Refresh
 from ondatra.warehouse.state import State
 
 
-class Job(Struct, eq=False):
+class Job(Struct, eq=False, dict=True):
     model: Model
     span: Span | None = None
     needs: list["Job"] = []
     # Shared by the model's jobs.
     refresh: Refresh | None = None
 
-    @property
+    @cached_property
     def slice(self) -> str | None:
         return self.span.label if self.span else None
 

@@ -49,7 +49,10 @@ class Scheduler:
         return self._results
 
     def _start_ready(self) -> None:
-        while self._ready and len(self._running) < self._run.workers:
+        workers = self._run.workers
+        # Or the host would sit idle while a backfill's slices queue for the writer. One worker stays one at a time.
+        places = workers + min(len(self._run.commits.tiny_slices), workers - 1)
+        while self._ready and len(self._running) < places:
             job = self._jobs[heapq.heappop(self._ready)]
             if reason := self._blocked.get(job) or self._run.stopped_because:
                 report = Report(self._run, job)

@@ -77,14 +77,14 @@ def _relation(staged: Staged, batch: Batch, names: dict[str, str], shapes: dict[
     # Naming every column of a wide table is much of a small commit's time.
     selected = (
         "*"
-        if batch.rows and shapes.keys() == columns.keys()
+        if staged.rows and shapes.keys() == columns.keys()
         else ", ".join(
-            quote(name) if name in shapes and batch.rows else f"NULL::{to_sql(type_)} AS {quote(name)}"
+            quote(name) if name in shapes and staged.rows else f"NULL::{to_sql(type_)} AS {quote(name)}"
             for name, type_ in columns.items()
         )
     )
-    if not batch.rows or not shapes:
-        return f"(SELECT {selected} FROM range({batch.rows}))"
+    if not staged.rows or not shapes:
+        return f"(SELECT {selected} FROM range({staged.rows}))"
     types = ", ".join(f"{quote(name)}: {literal(to_sql(columns[name]))}" for name in columns if name in shapes)
     return (
         f"(SELECT {selected} FROM read_json({literal(glob.escape(str(path)))}, columns = {{{types}}}, "

@@ -101,7 +101,8 @@ def explained(load: Load) -> Iterator[None]:
         failure = explain(error, load.model.select)
         raise failure.at(load.model.file, failure.line) from None
     except OndatraError as error:
-        raise error.at(load.model.file, error.line) from None
+        line = error.line or (None if load.select else load.model.origin.line("source"))
+        raise error.at(load.model.file, line) from None
 
 
 def record_run(database: Database, record: RunRecord) -> None:

@@ -5,11 +5,9 @@ Planning a load and binding its statements costs far more than a few dozen rows 
 
 from msgspec.structs import replace
 
+from ondatra.batch.rows import Batch
 from ondatra.sqltext import fold
 from ondatra.warehouse.load import Change, Load
-
-# Joined rows are looked at a second time, which beyond this costs more than joining saves.
-_MOST_BYTES = 2**17
 
 
 def may_join(load: Load, other: Load) -> bool:
@@ -18,22 +16,22 @@ def may_join(load: Load, other: Load) -> bool:
 
 def _is_plain(load: Load) -> bool:
     """One slice, with rows for every table and item: no guard against emptying has anything to ask."""
-    are_small_and_filled = all(batch.size <= _MOST_BYTES and all(batch.rows_by_item) for batch in load.batches.values())
+    are_small_and_filled = all(batch.is_small and all(batch.rows_by_item) for batch in load.batches.values())
     return bool(load.span and load.span.is_single and load.items and are_small_and_filled)
 
 
 def join(loads: list[Load]) -> Load | None:
     """None if they are to be written one by one."""
     first, *others = loads
-    if not others or any(_has_twin_keys(loads, output) for output in first.batches):
+    if not others:
         return None
     batches = {name: batch.followed_by(it.batches[name] for it in others) for name, batch in first.batches.items()}
-    return replace(first, batches=batches, pieces=loads)
+    return None if any(map(_has_twin_keys, batches.values())) else replace(first, batches=batches, pieces=loads)
 
 
-def _has_twin_keys(loads: list[Load], output: str) -> bool:
+def _has_twin_keys(batch: Batch) -> bool:
     """A declared column takes `id` from one slice and `ID` from another, but only one of them from a batch."""
-    keys = {key for load in loads for key in load.batches[output].shape.fields}
+    keys = batch.shape.fields
     return len(set(map(fold, keys))) < len(keys)
 
 

@@ -41,9 +41,10 @@ def scd2(incoming: Incoming, change: Change) -> None:
 
 def partition(incoming: Incoming, change: Change) -> None:
     assert incoming.slices
-    if incoming.load.pieces:
-        change.deleted_by_piece = incoming.slices.stored_by_piece(incoming.sql)
-    change.deleted = incoming.sql.number(f"DELETE FROM {incoming.target} t WHERE {incoming.slices.covers('t')}")
+    sql, slices, pieces = incoming.sql, incoming.slices, incoming.load.pieces
+    change.deleted_by_piece = slices.stored_by_piece(sql) if pieces else []
+    if not pieces or any(change.deleted_by_piece):
+        change.deleted = sql.number(f"DELETE FROM {incoming.target} t WHERE {slices.covers('t')}")
     change.inserted = incoming.insert_all()
 
 

@@ -32,19 +32,29 @@ class CommitQueue:
         self._database = database
         self._destinations = destinations
         self._waiting: list[_Waiting] = []
+        # Those that wait, or are being committed.
+        self.tiny_slices: set[_Waiting] = set()
 
     def commit(self, load: Load, record: Record) -> None:
-        """Whoever gets the writer commits for all who wait, and so they may find their work done."""
         own = _Waiting(load, record)
         if not load.rebuild and size_of(load, self._database.state).is_tiny:
             self._waiting.append(own)
+            if load.span:
+                self.tiny_slices.add(own)
+        try:
+            self._commit_in_turn(own)
+        finally:
+            self.tiny_slices.discard(own)
+
+    def _commit_in_turn(self, own: _Waiting) -> None:
+        """Whoever gets the writer commits for all who wait, and so they may find their work done."""
         with self._database.writing:
             if own in self._waiting and len(group := self._take_group(own)) > 1:
                 # Committed alone, each then meets its own error, or none.
                 with suppress(Exception):
                     self._commit_together(group)
             if not own.is_committed:
-                commit(self._database, load, self._destinations, record)
+                commit(self._database, own.load, self._destinations, own.record)
 
     def _take_group(self, own: _Waiting) -> list[_Waiting]:
         waiting = self._waiting.copy()

@@ -8,7 +8,7 @@ import msgspec
 from ondatra.batch.types import INTEGER_RANGES, Type, is_time, to_sql
 from ondatra.catalog.model import Table
 from ondatra.errors import OndatraError
-from ondatra.periods import Every, Span, windows
+from ondatra.periods import Every, Span, unbroken
 from ondatra.settings.model import ACCUMULATING
 from ondatra.settings.reading import as_typed
 from ondatra.sqltext import fold, json_rows, literal, quote_table
@@ -159,8 +159,7 @@ def _spelling(every: Every) -> str:
 
 
 def in_spans(field: Field, relation: str, spans: Collection[Span]) -> str:
-    unbroken = windows(sorted(spans, reverse=True), len(spans))
-    return f"({' OR '.join(in_span(field, relation, span) for span in unbroken)})"
+    return f"({' OR '.join(in_span(field, relation, span) for span in unbroken(spans))})"
 
 
 def in_span(field: Field, relation: str, span: Span) -> str:

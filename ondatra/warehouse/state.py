@@ -13,24 +13,25 @@ import msgspec
 
 from ondatra.batch.types import FieldPath
 from ondatra.errors import OndatraError
-from ondatra.periods import Span
+from ondatra.periods import Span, unbroken
 from ondatra.sqltext import fold, json_rows, literal
 from ondatra.warehouse.transaction import Transaction
 
 FORMAT_VERSION = 1
 
-_CREATE = f"""
-CREATE SCHEMA _ondatra;
-CREATE TABLE _ondatra.format AS SELECT {FORMAT_VERSION} AS version;
-CREATE TABLE _ondatra.tables (name VARCHAR, state VARCHAR);
-CREATE TABLE _ondatra.cursors (model VARCHAR, item VARCHAR, column_name VARCHAR, last_value VARCHAR);
-CREATE TABLE _ondatra.partitions (
-    model VARCHAR, slice_start TIMESTAMP, slice_end TIMESTAMP, is_complete BOOLEAN, version BIGINT);
-CREATE TABLE _ondatra.runs (
-    model VARCHAR, status VARCHAR, kind VARCHAR, run_type VARCHAR, rows BIGINT, started_at TIMESTAMPTZ,
-    seconds DOUBLE, changes VARCHAR, output VARCHAR, error VARCHAR);
-CREATE TABLE _ondatra.unexported (name VARCHAR, slice VARCHAR)
-"""
+_COLUMNS = {
+    "tables": "name VARCHAR, state VARCHAR",
+    "cursors": "model VARCHAR, item VARCHAR, column_name VARCHAR, last_value VARCHAR",
+    "partitions": "model VARCHAR, slice_start TIMESTAMP, slice_end TIMESTAMP, is_complete BOOLEAN, version BIGINT",
+    "runs": "model VARCHAR, status VARCHAR, kind VARCHAR, run_type VARCHAR, rows BIGINT, started_at TIMESTAMPTZ, "
+    "seconds DOUBLE, changes VARCHAR, output VARCHAR, error VARCHAR",
+    "unexported": "name VARCHAR, slice VARCHAR",
+}
+_CREATE = f"CREATE SCHEMA _ondatra; CREATE TABLE _ondatra.format AS SELECT {FORMAT_VERSION} AS version; " + "; ".join(
+    f"CREATE TABLE _ondatra.{table} ({columns})" for table, columns in _COLUMNS.items()
+)
+# Up to this many, VALUES parses faster than JSON is unpacked.
+_FEW_ROWS = 4
 _LISTING = """
 SELECT schema_name || '.' || table_name, coalesce(estimated_size, 0) FROM duckdb_tables()
 WHERE database_name = current_database()
@@ -174,12 +175,17 @@ class StateChange:
         self.state = state
         self._sql = sql
         self._after_commit: list[Callable[[], object]] = []
-        self._new_rows: dict[str, list[str]] = defaultdict(list)
+        self._new_rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
 
     def flush(self) -> None:
         """Before COMMIT. New rows wait for this, so that commits that share a transaction share their INSERTs."""
         for table, rows in self._new_rows.items():
-            self._sql.run(f"INSERT INTO _ondatra.{table} VALUES {', '.join(rows)}")
+            if len(rows) > _FEW_ROWS:
+                columns = dict(column.split() for column in _COLUMNS[table].split(","))
+                source = f"FROM {json_rows(columns, rows)}"
+            else:
+                source = "VALUES " + ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
+            self._sql.run(f"INSERT INTO _ondatra.{table} {source}")
 
     def after_commit(self, step: Callable[[], object]) -> None:
         self._after_commit.append(step)
@@ -190,12 +196,12 @@ class StateChange:
 
     def set_table(self, table: str, state: TableState, *, has_ledger: bool) -> None:
         """A table's version is also read from its ledger, which saves each slice a statement here."""
-        name, text = fold(table), literal(msgspec.json.encode(state).decode())
+        name, text = fold(table), msgspec.json.encode(state).decode()
         old = self.state.tables.get(name)
         if old is None:
-            self._new_rows["tables"].append(f"({literal(name)}, {text})")
+            self._new_rows["tables"].append((name, text))
         elif state != (msgspec.structs.replace(old, version=state.version) if has_ledger else old):
-            self._sql.run(f"UPDATE _ondatra.tables SET state = {text} WHERE name = {literal(name)}")
+            self._sql.run(f"UPDATE _ondatra.tables SET state = {literal(text)} WHERE name = {literal(name)}")
         self.after_commit(lambda: self.state.note_table(name, state))
 
     def forget_progress(self, model: str) -> None:
@@ -206,15 +212,12 @@ class StateChange:
 
     def set_cursors(self, model: str, cursors: dict[str, Cursor]) -> None:
         name = fold(model)
-        rows = json_rows(
-            {"item": "VARCHAR", "column_name": "VARCHAR", "last_value": "VARCHAR"},
-            [(item, it.column, msgspec.json.encode(it.value).decode()) for item, it in cursors.items()],
-        )
         if self.state.cursors[name]:
-            self._sql.run(
-                f"DELETE FROM _ondatra.cursors WHERE model = {literal(name)} AND item IN (SELECT item FROM {rows})"
-            )
-        self._sql.run(f"INSERT INTO _ondatra.cursors SELECT {literal(name)}, * FROM {rows}")
+            items = json_rows({"item": "VARCHAR"}, [(item,) for item in cursors])
+            self._sql.run(f"DELETE FROM _ondatra.cursors WHERE model = {literal(name)} AND item IN {items}")
+        self._new_rows["cursors"] += (
+            (name, item, it.column, msgspec.json.encode(it.value).decode()) for item, it in cursors.items()
+        )
         self.after_commit(lambda: self.state.cursors[name].update(cursors))
 
     def set_slices(self, model: str, fetched: dict[Span, datetime], version: int) -> None:
@@ -225,11 +228,13 @@ class StateChange:
             for one in span.slices()
         }
         if any(key in self.state.ledger[name] for key in slices):
-            inside = (f"slice_start >= {_utc(span.start)} AND slice_end <= {_utc(span.end)}" for span in fetched)
+            inside = (
+                f"slice_start >= {literal(_utc(span.start))} AND slice_end <= {literal(_utc(span.end))}"
+                for span in unbroken(fetched)
+            )
             self._sql.run(f"DELETE FROM _ondatra.partitions WHERE model = {literal(name)} AND ({' OR '.join(inside)})")
         self._new_rows["partitions"] += (
-            f"({literal(name)}, {_utc(start)}, {_utc(end)}, {it.is_complete}, {version})"
-            for (start, end), it in slices.items()
+            (name, _utc(start), _utc(end), it.is_complete, version) for (start, end), it in slices.items()
         )
         self.after_commit(lambda: self.state.ledger[name].update(slices))
 
@@ -243,8 +248,7 @@ class StateChange:
     def add_unexported(self, table: str, slices: list[str] | list[None]) -> None:
         name = fold(table)
         if slices:
-            rows = json_rows({"slice": "VARCHAR"}, [(slice_,) for slice_ in slices])
-            self._sql.run(f"INSERT INTO _ondatra.unexported SELECT {literal(name)}, * FROM {rows}")
+            self._new_rows["unexported"] += ((name, slice_) for slice_ in slices)
             self.after_commit(lambda: self.state.unexported[name].update(slices))
 
     def store_unexported(self) -> None:
@@ -254,8 +258,8 @@ class StateChange:
         self._sql.run(f"DELETE FROM _ondatra.unexported; INSERT INTO _ondatra.unexported FROM {rows}")
 
     def add_run(self, record: RunRecord) -> None:
-        self._new_rows["runs"].append(f"({', '.join(map(literal, msgspec.structs.astuple(record)))})")
+        self._new_rows["runs"].append(msgspec.structs.astuple(record))
 
 
 def _utc(moment: datetime) -> str:
-    return literal(moment.replace(tzinfo=None).isoformat())
+    return moment.replace(tzinfo=None).isoformat()
