@@ -46,6 +46,11 @@ def flat(ids: Iterable[int]) -> Iterator[Row]:
         }
 
 
+def flat_of_late(ids: Iterable[int]) -> Iterator[Row]:
+    for row in flat(ids):
+        yield row | {"created_at": f"2026-01-01{row['created_at'][10:]}"}
+
+
 def flat_with_every_tenth_edited(ids: Iterable[int]) -> Iterator[Row]:
     for row in flat(ids):
         yield row | {"status": "disputed"} if row["id"] % 10 == 0 else row

@@ -76,13 +76,14 @@ def for_each(name: str, count: int) -> Workload:
     return Workload(name, f"`for_each`, {count:,} items", (endpoint,), entries, expected)
 
 
-def merge(name: str, stored: int) -> Workload:
+def merge(name: str, stored: int, by_cursor: bool = False) -> Workload:
     changed = stored // 500
     # Half of the keys are spread over the whole table, and half are new.
-    batch = Paged(name, rows.flat, range(0, 2 * stored, 2 * stored // changed))
+    batch = Paged(name, rows.flat_of_late if by_cursor else rows.flat, range(0, 2 * stored, 2 * stored // changed))
     select = FLAT_ROWS_IN_SQL.format(count=stored)
     seed_files = {"models/raw/items.sql": f"-- @kind: merge\n-- @unique_key: id\n{select}"}
-    ours = project(rest(batch, kind="merge", unique_key="id"), seed_files, ondatrasql("run"))
+    cursor = {"incremental": "created_at"} if by_cursor else {}
+    ours = project(rest(batch, kind="merge", unique_key="id", **cursor), seed_files, ondatrasql("run"))
     # MERGE INTO takes several times as long, which would make the target too easy.
     statement = """
         BEGIN;
@@ -93,7 +94,7 @@ def merge(name: str, stored: int) -> Workload:
     """
     return Workload(
         name,
-        f"Merge {changed:,} rows into {stored:,}",
+        f"Merge {changed:,} rows into {stored:,}{', with a cursor' * by_cursor}",
         (batch,),
         (*through_cli_and_api(ours), bare_sql(statement, select, {"batch.ndjson": batch})),
         Count(stored + changed // 2),
@@ -200,6 +201,7 @@ WORKLOADS = (
     *small_and_large("query", query, 1000, 100_000),
     *small_and_large("for-each", for_each, 10, 10_000),
     *small_and_large("merge", merge, 50_000, 5_000_000),
+    merge("merge-cursor", 5_000_000, by_cursor=True),
     *small_and_large("slice", add_slice, 10, 1000),
     *small_and_large("scd2", scd2, 1000, 300_000),
     *small_and_large("backfill", backfill, 7, 365),

@@ -15,7 +15,7 @@ def unstored_rows(incoming: Incoming) -> str:
     cursor = incoming.cursor
     if not cursor:
         # A named output without the cursor's column has a key.
-        return f"{incoming.staged.numbered} b ANTI JOIN {incoming.target} t ON {incoming.same_key}"
+        return incoming.keys_not_in(incoming.target)
     return _by_key(incoming, cursor) if incoming.keys else _by_count(incoming, cursor)
 
 

@@ -14,8 +14,9 @@ from ondatra.warehouse.locking import Waiter
 
 # Not the file's own name: a file named like a schema would make every table ambiguous.
 ALIAS = "_ondatra_db"
-# DuckDB 1.1 opens this format, and small blocks keep many small tables small.
-_NEW_FILE = "STORAGE_VERSION 'v1.0.0', BLOCK_SIZE 16384"
+# DuckDB 1.1 opens this format. Small blocks keep many small tables small; any smaller, and DuckDB
+# would store 64-bit numbers and times uncompressed.
+_NEW_FILE = "STORAGE_VERSION 'v1.0.0', BLOCK_SIZE 65536"
 # A commit that fills a row group writes it straight to the file, and not to the .wal first.
 _WRITING = "ROW_GROUP_SIZE 16384"
 _HEADER_BYTES = 3 * 4096

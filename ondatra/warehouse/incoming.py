@@ -40,6 +40,12 @@ class Incoming:
     def same_key(self) -> str:
         return " AND ".join(f"{self._key(key, 't')} = {self._key(key, 'b')}" for key in self.keys)
 
+    def keys_not_in(self, stored: str) -> str:
+        """A FROM clause: as `b`, numbered, the rows whose key `stored` lacks."""
+        # DuckDB passes the batch's keys down to the scan for a semi join, but not for an anti join.
+        met = f"(FROM {stored} t SEMI JOIN {self.staged.relation} b ON {self.same_key})"
+        return f"{self.staged.numbered} b ANTI JOIN {met} t ON {self.same_key}"
+
     def comparable(self, name: str, value: str) -> str:
         """`value` is of that column's type."""
         return comparable(value, self.staged.columns[name], (name,), self.former_times)

@@ -18,23 +18,21 @@ def append(incoming: Incoming, change: Change) -> None:
 
 def merge(incoming: Incoming, change: Change) -> None:
     # Several times faster than MERGE, whose updates in place rewrite every column's segments.
-    target, staged = incoming.target, incoming.staged
-    change.updated = incoming.sql.number(
-        f"DELETE FROM {target} t USING {staged.relation} b WHERE {_replaces(incoming)}"
-    )
-    unstored = f"{staged.numbered} b ANTI JOIN {target} t ON {incoming.same_key}"
-    change.inserted = incoming.insert(f"{unstored} ORDER BY b.{ROW}") - change.updated
+    delete = f"DELETE FROM {incoming.target} t USING {incoming.staged.relation} b"
+    change.updated = sum(incoming.sql.number(f"{delete} WHERE {way}") for way in _ways_to_replace(incoming))
+    change.inserted = incoming.insert(f"{incoming.keys_not_in(incoming.target)} ORDER BY b.{ROW}") - change.updated
 
 
 def scd2(incoming: Incoming, change: Change) -> None:
     sql, target, staged = incoming.sql, incoming.target, incoming.staged
     now = literal(incoming.load.started)
     close = f"UPDATE {target} t SET valid_to = {now}, is_current = false"
-    change.updated = sql.number(f"{close} FROM {staged.relation} b WHERE t.is_current AND {_replaces(incoming)}")
+    for way in _ways_to_replace(incoming):
+        change.updated += sql.number(f"{close} FROM {staged.relation} b WHERE t.is_current AND {way}")
     if incoming.load.is_full_read:
         is_absent = f"NOT EXISTS (FROM {staged.relation} b WHERE {incoming.same_key})"
         change.deleted = sql.number(f"{close} WHERE t.is_current AND {is_absent}")
-    unstored = f"{staged.numbered} b ANTI JOIN (FROM {target} WHERE is_current) t ON {incoming.same_key}"
+    unstored = incoming.keys_not_in(f"(FROM {target} WHERE is_current)")
     opened = incoming.insert(f"{unstored} ORDER BY b.{ROW}", f"{now} AS valid_from", "true AS is_current")
     change.inserted = opened - change.updated
 
@@ -56,8 +54,12 @@ LATER_RUN: dict[str, Callable[[Incoming, Change], None]] = {
 }
 
 
-def _replaces(incoming: Incoming) -> str:
-    """A condition: `b` is another version of `t`, and not an older one."""
+def _ways_to_replace(incoming: Incoming) -> list[str]:
+    """Conditions, each for a statement: `b` is another version of `t`, and not an older one.
+
+    Comparing whole rows reads every column. With a cursor only a tie needs that, and joining on the
+    cursor lets DuckDB skip the blocks that cannot hold one.
+    """
 
     def value(relation: str, name: str) -> str:
         column = f"{relation}.{quote(name)}"
@@ -65,7 +67,9 @@ def _replaces(incoming: Incoming) -> str:
         return incoming.comparable(name, column) if incoming.table.settings.kind == "scd2" else column
 
     differs = " OR ".join(f"{value('t', name)} IS DISTINCT FROM {value('b', name)}" for name in incoming.staged.columns)
-    conditions = [incoming.same_key, f"({differs})"]
-    if cursor := incoming.cursor:
-        conditions.append(f"({cursor.order('t')} IS NULL OR {cursor.order('b')} >= {cursor.order('t')})")
-    return " AND ".join(conditions)
+    if not incoming.cursor:
+        return [f"{incoming.same_key} AND ({differs})"]
+    fetched, stored = incoming.cursor.order("b"), incoming.cursor.order("t")
+    is_newer = f"coalesce({fetched} > {stored}, {fetched} IS NOT NULL)"
+    is_tie = f"{fetched} IS NOT DISTINCT FROM {stored}"
+    return [f"{incoming.same_key} AND {is_newer}", f"{incoming.same_key} AND {is_tie} AND ({differs})"]
