@@ -7,6 +7,7 @@ from typing import NamedTuple
 import duckdb
 
 from ondatra.catalog.checks import Check
+from ondatra.catalog.model import Model
 from ondatra.errors import OndatraError, counted, shorten
 from ondatra.settings import units
 from ondatra.settings.model import ACCUMULATING, Kind
@@ -26,12 +27,23 @@ class Subject(NamedTuple):
     relation: str
     rows_before: int
     now: datetime
+    # Where the rows are those of several slices, each to be judged alone: which one a row of `relation` is in.
+    piece: str | None = None
+
+
+def can_judge_together(model: Model) -> bool:
+    """Whether its checks can take several slices at once. One that reads a table may read the slices before it."""
+    checks = [check for table in model.tables for check in table.checks]
+    needs_one_slice = any(
+        it.form == "max_shrink" or (it.form, it.level) == ("freshness", "constraint") for it in checks
+    )
+    return not (checks and (needs_one_slice or model.usage.tables or model.usage.is_opaque))
 
 
 def run_check(sql: Transaction, check: Check, subject: Subject, kind: Kind) -> OndatraError | None:
     """The failure, if it fails."""
     try:
-        finding = _named(sql, check, subject) if check.form else _expression(sql, check, subject.relation, kind)
+        finding = _named(sql, check, subject) if check.form else _expression(sql, check, subject, kind)
     except duckdb.OutOfMemoryException:
         raise
     except duckdb.Error as error:
@@ -48,14 +60,13 @@ def run_check(sql: Transaction, check: Check, subject: Subject, kind: Kind) -> O
 
 
 def _named(sql: Transaction, check: Check, subject: Subject) -> Finding | None:
-    arguments, (relation, rows_before, now) = check.arguments, subject
+    arguments, (relation, rows_before, now, piece) = check.arguments, subject
     if check.form == "not_null":
         return _offenders(sql, relation, "WHERE " + " OR ".join(f"{column} IS NULL" for column in arguments))
     if check.form == "unique":
         present = " AND ".join(f"{column} IS NOT NULL" for column in arguments)
-        return _offenders(
-            sql, relation, f"WHERE {present} QUALIFY count(*) OVER (PARTITION BY {', '.join(arguments)}) > 1"
-        )
+        key = ", ".join(filter(None, [*arguments, piece]))
+        return _offenders(sql, relation, f"WHERE {present} QUALIFY count(*) OVER (PARTITION BY {key}) > 1")
     if check.form == "references":
         column, table, key = arguments
         # NOT IN is NULL, and so would pass, as soon as the parent holds a null.
@@ -72,15 +83,20 @@ def _named(sql: Transaction, check: Check, subject: Subject) -> Finding | None:
     return [f"{rows_before} rows became {rows}"] if has_shrunk else None
 
 
-def _expression(sql: Transaction, check: Check, relation: str, kind: Kind) -> Finding | None:
-    holds = f"({check.text}\n)"
+def _expression(sql: Transaction, check: Check, subject: Subject, kind: Kind) -> Finding | None:
+    holds, relation = f"({check.text}\n)", subject.relation
     # Over no rows, an aggregate still gives one.
     over_nothing = f"(SELECT {holds} AS holds FROM {relation} WHERE false)"
     if set(sql.columns(over_nothing).values()) != {"BOOLEAN"}:
         raise OndatraError(
             f"{check.level} `{check.text}` is not true or false", "compare it, as in `x > 0`", line=check.line
         )
-    if not sql.has_rows(over_nothing):
+    is_aggregate = sql.has_rows(over_nothing)
+    if subject.piece:
+        # WHERE and HAVING refuse a window function, which would look across slices. They then commit one by one.
+        failing = f"GROUP BY {subject.piece} HAVING {holds} IS NOT TRUE" if is_aggregate else f"WHERE NOT {holds}"
+        return ["in one of the slices"] if sql.has_rows(f"(SELECT 1 FROM {relation} {failing})") else None
+    if not is_aggregate:
         return _offenders(sql, f"(SELECT *, {holds} AS _ondatra_holds FROM {relation})", "WHERE NOT _ondatra_holds")
     call = _FIRST_CALL.match(check.text)
     ((passes, found),) = sql.rows(f"SELECT {holds}, ({call[1] if call else holds})::VARCHAR FROM {relation}")

@@ -22,6 +22,17 @@ class FileWriter:
         self._sql, self._columns, self._destination = sql, columns, destination
         # How many values were kept from running as formulas.
         self.guarded = 0
+        # The columns that may hold one.
+        self._texts = [
+            name
+            for name, type_ in columns.items()
+            if isinstance(type_, str) and type_.startswith(("VARCHAR", "ENUM", "BLOB", "UNION"))
+            if destination.type == "csv" and destination.formulas != "keep"
+        ]
+
+    def rule_out_formulas(self, rows: str) -> None:
+        """One look at the rows of all files to come, since a look costs as much as writing a small file."""
+        self._texts = [name for name, count in self._count_formulas(rows).items() if count]
 
     def write(self, rows: str, path: Path) -> int:
         """Replace the file at once. Gives the number of rows."""
@@ -61,15 +72,10 @@ class FileWriter:
         return [(f"'{name}" if name in headers else name, value) for name, value in values.items()]
 
     def _count_formulas(self, rows: str) -> dict[str, int]:
-        texts = [
-            name
-            for name, type_ in self._columns.items()
-            if isinstance(type_, str) and type_.startswith(("VARCHAR", "ENUM", "BLOB", "UNION"))
-        ]
-        if not texts:
+        if not self._texts:
             return {}
-        counts = ", ".join(f"count(*) FILTER ({_is_formula(f't.{quote(name)}::VARCHAR')})" for name in texts)
-        return dict(zip(texts, self._sql.rows(f"SELECT {counts} FROM {rows} t")[0], strict=True))
+        counts = ", ".join(f"count(*) FILTER ({_is_formula(f't.{quote(name)}::VARCHAR')})" for name in self._texts)
+        return dict(zip(self._texts, self._sql.rows(f"SELECT {counts} FROM {rows} t")[0], strict=True))
 
 
 def _is_formula(text: str) -> str:

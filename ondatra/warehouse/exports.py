@@ -22,7 +22,7 @@ from ondatra.settings.project import Destination
 from ondatra.sqltext import fold, literal, quote_table
 from ondatra.warehouse.database import Database
 from ondatra.warehouse.export_formats import FileWriter
-from ondatra.warehouse.slices import in_span, slice_fields, slice_name
+from ondatra.warehouse.slices import in_spans, slice_fields, slice_name
 from ondatra.warehouse.staged import Field
 from ondatra.warehouse.state import StateChange
 from ondatra.warehouse.transaction import Transaction, explain
@@ -43,8 +43,10 @@ def export(database: Database, model: Model, table: Table, destinations: list[De
         notes = []
         for destination in destinations if database.state.exists(table.name) else ():
             try:
-                with database.transaction() as sql:
-                    notes += _Export(sql, table, model.settings.every, destination).write(due)
+                is_whole = None in due or not _first_made(table, destination).exists()
+                if due or is_whole:
+                    with database.transaction() as sql:
+                        notes += _Export(sql, table, model.settings.every, destination).write(due, is_whole)
             except (OSError, duckdb.Error) as error:
                 reason = explain(error).message if isinstance(error, duckdb.Error) else error.strerror
                 message = f"{table.name} is committed, but its export to {destination.path} failed: {reason}"
@@ -61,24 +63,34 @@ def forget_exported(database: Database) -> None:
             StateChange(database.state, sql).store_unexported()
 
 
+def _table_folder(table: Table, destination: Destination) -> Path:
+    return Path(destination.path, *table.name.split(".", 1))
+
+
+def _first_made(table: Table, destination: Destination) -> Path:
+    folder = _table_folder(table, destination)
+    return folder if table.settings.partition_by else folder / _file_name(destination)
+
+
+def _file_name(destination: Destination) -> str:
+    return f"data.{destination.type}"
+
+
 class _Export:
     """One table's folder in one destination."""
 
     def __init__(self, sql: Transaction, table: Table, every: Every | None, destination: Destination) -> None:
         self._sql, self._every = sql, every
         self._target = quote_table(table.name)
-        self._folder = Path(destination.path, *table.name.split(".", 1))
-        self._file_name = f"data.{destination.type}"
+        self._folder, self._file_name = _table_folder(table, destination), _file_name(destination)
         columns = sql.table_columns(self._target)
         self._fields = slice_fields(table, columns, every)
         # For each field.
         self._case_twins: list[set[str | None]] = []
         self._writer = FileWriter(sql, columns, destination)
 
-    def write(self, due: set[str | None]) -> list[str]:
-        """`due` holds slices' names, or None for the whole table."""
-        first_made = self._folder if self._fields else self._folder / self._file_name
-        is_whole = None in due or not first_made.exists()
+    def write(self, due: set[str | None], is_whole: bool) -> list[str]:
+        """`due` holds slices' names."""
         stale: set[Path] = set()
         # The folder of a slice of time does not depend on the other slices.
         if is_whole or (due and not self._every):
@@ -90,6 +102,8 @@ class _Export:
         for path in [path for path in stale if str(path).lower() in coming]:
             stale.remove(path)
             _remove(path)
+        if len(files) > 1:
+            self._writer.rule_out_formulas(self._rows_of(due, is_whole))
         for path, condition in files.items():
             rows = self._writer.write(f"(FROM {self._target} t WHERE {condition})", path)
             if self._fields and not rows:
@@ -100,6 +114,17 @@ class _Export:
         if self._writer.guarded:
             note += f"; {counted(self._writer.guarded, 'value')} guarded against running as a formula"
         return [note] if files else []
+
+    def _rows_of(self, due: set[str | None], is_whole: bool) -> str:
+        """At least those that are about to be written."""
+        spans = [self._span(msgspec.json.decode(name)) for name in due if name]
+        if is_whole or not all(spans):
+            return self._target
+        return f"(FROM {self._target} t WHERE {in_spans(self._fields[0], 't', list(filter(None, spans)))})"
+
+    def _span(self, values: list[str | None]) -> Span | None:
+        moment = parse_moment(values[0] or "")
+        return Span.around(moment.start, self._every) if moment and self._every else None
 
     def _files_to_write(self, due: set[str | None], is_whole: bool) -> tuple[dict[Path, str], set[Path]]:
         """Each with the condition that its rows meet; and the files that no slice has any more."""
@@ -118,8 +143,8 @@ class _Export:
         pairs = list(zip(self._fields, values, strict=True))
         twins = self._case_twins or [set()] * len(pairs)
         folders = (_folder(field, value, value in own) for (field, value), own in zip(pairs, twins, strict=True))
-        if self._every and (moment := parse_moment(values[0] or "")):
-            condition = in_span(self._fields[0], "t", Span.around(moment.start, self._every))
+        if span := self._span(values):
+            condition = in_spans(self._fields[0], "t", [span])
         else:
             condition = " AND ".join(_equals(field, value) for field, value in pairs)
         return self._folder.joinpath(*folders, self._file_name), condition

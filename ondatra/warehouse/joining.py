@@ -7,17 +7,19 @@ from msgspec.structs import replace
 
 from ondatra.batch.rows import Batch
 from ondatra.sqltext import fold
+from ondatra.warehouse.checks import can_judge_together
 from ondatra.warehouse.load import Change, Load
 
 
 def may_join(load: Load, other: Load) -> bool:
-    return load.model is other.model and load.items == other.items and _is_plain(load) and _is_plain(other)
+    return load.model is other.model and load.items == other.items and is_plain(load) and is_plain(other)
 
 
-def _is_plain(load: Load) -> bool:
-    """One slice, with rows for every table and item: no guard against emptying has anything to ask."""
-    are_small_and_filled = all(batch.is_small and all(batch.rows_by_item) for batch in load.batches.values())
-    return bool(load.span and load.span.is_single and load.items and are_small_and_filled)
+def is_plain(load: Load) -> bool:
+    """One fetched slice, with rows for every table and item: no guard against emptying has anything to ask."""
+    if not (load.span and load.span.is_single and load.batches and load.items and can_judge_together(load.model)):
+        return False
+    return all(batch.is_small and all(batch.rows_by_item) for batch in load.batches.values())
 
 
 def join(loads: list[Load]) -> Load | None:
@@ -38,7 +40,7 @@ def _has_twin_keys(batch: Batch) -> bool:
 def changes_by_piece(joined: Load, changes: list[Change]) -> list[list[Change]]:
     def own(number: int, output: str, change: Change) -> Change:
         rows = joined.pieces[number].batches[output].rows
-        return Change(change.table, rows, inserted=rows, deleted=change.deleted_by_piece[number])
+        return replace(change, rows=rows, inserted=rows, deleted=change.deleted_by_piece[number], deleted_by_piece=[])
 
     return [
         [own(number, table.output, change) for table, change in zip(joined.model.tables, changes, strict=True)]

@@ -37,7 +37,7 @@ class CommitQueue:
 
     def commit(self, load: Load, record: Record) -> None:
         own = _Waiting(load, record)
-        if not load.rebuild and size_of(load, self._database.state).is_tiny:
+        if not load.rebuild and (self._is_tiny(load) or joining.is_plain(load)):
             self._waiting.append(own)
             if load.span:
                 self.tiny_slices.add(own)
@@ -45,6 +45,9 @@ class CommitQueue:
             self._commit_in_turn(own)
         finally:
             self.tiny_slices.discard(own)
+
+    def _is_tiny(self, load: Load) -> bool:
+        return size_of(load, self._database.state).is_tiny
 
     def _commit_in_turn(self, own: _Waiting) -> None:
         """Whoever gets the writer commits for all who wait, and so they may find their work done."""
@@ -79,7 +82,8 @@ class CommitQueue:
         return are_made and not newly_missed(load, state)
 
     def _commit_together(self, group: list[_Waiting]) -> None:
-        with changing_state(self._database, Size(is_tiny=True)) as (sql, update):
+        size = Size(is_tiny=all(self._is_tiny(each.load) for each in group))
+        with changing_state(self._database, size) as (sql, update):
             for alike in _joinable(group):
                 loads = [each.load for each in alike]
                 if joined := joining.join(loads):

@@ -69,17 +69,21 @@ class Slices:
             return self.covers(relation)
         last_rows = accumulate(piece.batches[self._staged.table.output].rows for piece in self._pieces)
         cases = (
-            f"WHEN {relation}.{ROW} <= {last} THEN {in_span(self.fields[0], relation, span)}"
+            f"WHEN {relation}.{ROW} <= {last} THEN {_in_span(self.fields[0], relation, span)}"
             for last, span in zip(last_rows, self._spans, strict=True)
         )
         return f"CASE {' '.join(cases)} END"
 
+    def piece_of(self, relation: str) -> str:
+        """An expression for the number of the piece whose slice the row is in."""
+        cases = (f"WHEN {_in_span(self.fields[0], relation, span)} THEN {n}" for n, span in enumerate(self._spans))
+        return f"CASE {' '.join(cases)} END"
+
     def stored_by_piece(self, sql: Transaction) -> list[int]:
-        covered = f"{self._target} t WHERE {self.covers('t')}"
-        if not sql.has_rows(covered):
-            return [0] * len(self._pieces)
-        counts = (f"count_if({in_span(self.fields[0], 't', span)})" for span in self._spans)
-        return [count or 0 for count in sql.rows(f"SELECT {', '.join(counts)} FROM {covered}")[0]]
+        covered, counts = f"{self._target} t WHERE {self.covers('t')}", {}
+        if sql.has_rows(covered):
+            counts = dict(sql.rows(f"SELECT {self.piece_of('t')}, count(*) FROM {covered} GROUP BY 1"))
+        return [counts.get(number, 0) for number in range(len(self._pieces))]
 
     def touched(self, sql: Transaction) -> list[str]:
         """The names of the slices whose rows the run may change."""
@@ -159,10 +163,10 @@ def _spelling(every: Every) -> str:
 
 
 def in_spans(field: Field, relation: str, spans: Collection[Span]) -> str:
-    return f"({' OR '.join(in_span(field, relation, span) for span in unbroken(spans))})"
+    return f"({' OR '.join(_in_span(field, relation, span) for span in unbroken(spans))})"
 
 
-def in_span(field: Field, relation: str, span: Span) -> str:
+def _in_span(field: Field, relation: str, span: Span) -> str:
     # Bounds of the column's own type let DuckDB skip the other slices' blocks.
     type_ = to_sql(field.type) if is_time(field.type) else "TIMESTAMPTZ"
     type_ = "TIMESTAMP" if type_ == "DATE" and span.every == "hour" else type_

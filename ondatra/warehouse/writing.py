@@ -55,8 +55,8 @@ class TableWrite:
         else:
             self._write_table(parent)
 
-    def check(self, relation: str, *levels: str) -> None:
-        subject = Subject(relation, self._rows_before, self._load.clock)
+    def check(self, relation: str, *levels: str, piece: str | None = None) -> None:
+        subject = Subject(relation, self._rows_before, self._load.clock, piece)
         for check in self.table.checks:
             # Only the table can shrink, so that is judged with the audits.
             level = "audit" if (check.form, check.level) == ("max_shrink", "constraint") else check.level
@@ -151,7 +151,11 @@ class TableWrite:
     def _vet(self, incoming: Incoming) -> None:
         incoming.vet()
         staged = incoming.staged
-        self.check(f"(SELECT {staged.column_list} FROM {staged.relation})", "constraint")
+        rows = f"(SELECT {staged.column_list} FROM {staged.relation})"
+        if incoming.slices and self._load.pieces and self.table.checks:
+            self.check(f"{rows} _ondatra_joined", "constraint", piece=incoming.slices.piece_of("_ondatra_joined"))
+        else:
+            self.check(rows, "constraint")
 
     def _stored_columns(self) -> tuple[dict[str, Type], bool]:
         """The table's columns but those that `scd2` keeps itself, and whether it has those."""
