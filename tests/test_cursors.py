@@ -1,5 +1,7 @@
 """Incremental reads: ties, late rows, spelling and `lookback`."""
 
+from itertools import product
+
 import pytest
 from support.replies import Reply
 from support.stories import settings_for, story
@@ -80,6 +82,19 @@ def test_the_highest_cursor_wins_stored_rows_included(it, via, kind):
     assert current(it, "s") == [("new",)]
     yield it.run([{"id": 1, "ts": 7, "s": "older"}, {"id": 2, "ts": 1, "s": "late"}])
     assert current(it, "s") == [("late",), ("new",)]
+
+
+@pytest.mark.parametrize("spell", [int, "r{}".format], ids=["number", "text"])
+@each_keyed_kind
+@story
+def test_every_pair_of_stored_and_fetched_cursors(it, kind, spell):
+    pairs = list(product([None, 1, 2], [None, 1, 2], ["old", "new"]))
+    it.model(**settings_for(kind), incremental="rev")
+    yield it.run([{"id": n, "rev": rev and spell(rev), "s": "old"} for n, (rev, _, _) in enumerate(pairs)])
+    result = yield it.run([{"id": n, "rev": rev and spell(rev), "s": s} for n, (_, rev, s) in enumerate(pairs)])
+    winners = [(fetched, s) if (fetched or 0) >= (stored or 0) else (stored, "old") for stored, fetched, s in pairs]
+    assert current(it, "id, rev, s") == [(n, rev and spell(rev), s) for n, (rev, s) in enumerate(winners)]
+    assert (result.inserted, result.updated) == (0, 9)
 
 
 @each_keyed_kind

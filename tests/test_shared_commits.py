@@ -1,59 +1,242 @@
 """Tiny commits that wait together share a transaction, and still stand or fail alone."""
 
+import json
+import random
 import threading
 
 import pytest
+import yaml
 
-DAYS = [f"2026-01-{day:02}" for day in range(2, 18)]
+from ondatra.warehouse.sharing import CommitQueue
+
+DAYS = [f"2026-01-{day:02}" for day in range(1, 13)]
+FIRST, OTHERS = DAYS[0], DAYS[1:]
+DAILY = {"kind": "partition", "partition_by": "day", "every": "day"}
+
+
+class Daily:
+    """A daily model with its first slice stored."""
+
+    def __init__(self, project, server, monkeypatch):
+        self.project, self._monkeypatch = project, monkeypatch
+        self.rows_for = None
+        self.url = server.route("/days", lambda request: self.rows_for(request.query["day"]))
+        project.write("ondatra.yaml", "destinations: {lake: {type: csv, path: out}}")
+
+    def begin(self, first_rows, **settings):
+        config = {"url": self.url, "params": {"day": "{partition_date}"}}
+        self.project.write("models/daily.yaml", yaml.dump(DAILY | {"source": "rest", "config": config} | settings))
+        self.rows_for = lambda day: first_rows
+        assert [result.status for result in self.project.api.run(date=FIRST)] == ["ok"]
+
+    def together(self, rows_for, **options):
+        """No slice gets the writer until all wait for it, which is otherwise up to chance."""
+        self.rows_for, all_wait, take_turn = rows_for, threading.Barrier(len(OTHERS)), CommitQueue._commit_in_turn
+
+        def wait_for_all(*args):
+            all_wait.wait(60)
+            take_turn(*args)
+
+        with self._monkeypatch.context() as patch:
+            patch.setattr(CommitQueue, "_commit_in_turn", wait_for_all)
+            results = self.project.api.run(**{"start_date": OTHERS[0], "end_date": OTHERS[-1]} | options)
+        return {result.slice: result for result in sorted(results, key=lambda result: result.slice)}
+
+    @property
+    def loads(self):
+        """How many the stored slices came in: those of one load have one version."""
+        return self.project.rows("SELECT count(DISTINCT version) FROM _ondatra.partitions")[0][0]
 
 
 @pytest.fixture
-def at_once(project, server):
-    """Gives a daily model whose first slice is stored, and whose other replies all leave at the same moment."""
-
-    def make(row_for):
-        together = threading.Barrier(len(DAYS))
-
-        def answer(request):
-            day = request.query["day"]
-            if day in DAYS:
-                together.wait(60)
-            return [row_for(day)]
-
-        project.write("ondatra.yaml", "hosts: {127.0.0.1: {concurrency: 32}}")
-        project.write(
-            "models/daily.yaml",
-            f"""
-            kind: partition
-            partition_by: day
-            every: day
-            source: rest
-            config:
-              url: {server.route("/days", answer)}
-              params: {{day: "{{partition_date}}"}}
-            """,
-        )
-        project.run("--date", "2026-01-01")
-        return project.api.run(start_date=DAYS[0], end_date=DAYS[-1])
-
-    return make
+def daily(project, server, monkeypatch):
+    return Daily(project, server, monkeypatch)
 
 
-def test_each_has_its_rows_its_record_and_its_place_in_the_ledger(project, at_once):
-    results = at_once(lambda day: {"n": int(day[-2:])})
-    assert [(result.status, result.rows) for result in results] == [("ok", 1)] * len(DAYS)
-    assert project.rows("SELECT n FROM daily ORDER BY day") == [(n,) for n in range(1, 18)]
-    assert project.rows("SELECT count(*), count(DISTINCT run_type) FROM _ondatra.runs") == [(17, 17)]
-    assert project.rows("SELECT count(*), count(DISTINCT slice_start) FROM _ondatra.partitions") == [(17, 17)]
+def number(day):
+    return int(day[-2:])
 
 
-def test_one_that_fails_and_one_that_widens_leave_the_others_whole(project, at_once):
+def as_many_as_its_number(day):
+    return [{"n": n} for n in range(number(day))]
+
+
+def failures(results):
+    return {day: result.error["message"] for day, result in results.items() if result.status != "ok"}
+
+
+def sizes(project, table="daily"):
+    return dict(project.rows(f"SELECT day::VARCHAR, count(*) FROM {table} GROUP BY 1"))
+
+
+def test_each_has_its_rows_its_record_and_its_place_in_the_ledger(project, daily):
+    daily.begin([{"n": 0}])
+    results = daily.together(as_many_as_its_number)
+    assert daily.loads == 2
+    assert [(it.rows, it.inserted, it.changes) for it in results.values()] == [(n, n, []) for n in range(2, 13)]
+    assert sizes(project) == {day: number(day) for day in DAYS}
+    recorded = project.rows("SELECT run_type, rows FROM _ondatra.runs WHERE started_at > now() - INTERVAL 1 HOUR")
+    assert sorted(recorded) == [(day, number(day)) for day in DAYS]
+    assert project.rows("SELECT count(*), count(DISTINCT slice_start) FROM _ondatra.partitions") == [(12, 12)]
+    assert [result.status for result in project.api.run(start_date=FIRST, end_date=DAYS[-1])] == ["skipped"]
+
+
+def test_one_that_fails_and_one_that_widens_leave_the_others_whole(project, daily):
+    daily.begin([{"n": 1}])
     odd = {"2026-01-05": {"n": "n/a"}, "2026-01-09": {"n": 2.5, "note": "new"}}
-    results = at_once(lambda day: odd.get(day, {"n": 1}))
-    assert [result.slice for result in results if result.status != "ok"] == ["2026-01-05"]
-    assert project.rows("SELECT count(*), sum(n), max(note) FROM daily") == [(16, 17.5, "new")]
-    assert project.rows("SELECT status, count(*) FROM _ondatra.runs GROUP BY 1 ORDER BY 1") == [
-        ("failed", 1),
-        ("ok", 16),
-    ]
-    assert project.rows("SELECT count(*) FROM _ondatra.partitions") == [(16,)]
+    results = daily.together(lambda day: [odd.get(day, {"n": 1})])
+    assert list(failures(results)) == ["2026-01-05"]
+    assert [day for day, result in results.items() if result.changes] == ["2026-01-09"]
+    assert project.rows("SELECT count(*), sum(n), max(note) FROM daily") == [(11, 12.5, "new")]
+    assert dict(project.rows("SELECT status, count(*) FROM _ondatra.runs GROUP BY 1")) == {"failed": 1, "ok": 11}
+    assert project.rows("SELECT count(*) FROM _ondatra.partitions") == [(11,)]
+
+
+def test_a_row_may_not_stray_into_a_slice_that_commits_with_its_own(project, daily):
+    daily.begin([{"n": 1}])
+    swapped = {"2026-01-04": "2026-01-07", "2026-01-07": "2026-01-04"}
+    results = daily.together(lambda day: [{"n": 1, "day": day}, {"n": 2, "day": swapped.get(day, day)}])
+    assert failures(results) == {
+        day: f"row 2 has day={other}, which is outside the slice {day}" for day, other in swapped.items()
+    }
+    assert sizes(project).keys() == set(DAYS) - swapped.keys()
+
+
+def test_each_replaces_and_counts_its_own_rows_and_spares_the_slices_between(project, daily):
+    daily.begin([{"n": 0}])
+    daily.together(as_many_as_its_number)
+    emptied = {"2026-01-06": [], "2026-01-09": []}
+    results = daily.together(lambda day: emptied.get(day, [{"n": -1}]), force=True)
+    assert failures(results).keys() == emptied.keys()
+    assert all("allow_empty" in results[day].error["hint"] for day in emptied)
+    assert sizes(project) == {day: number(day) if day in emptied else 1 for day in DAYS}
+
+    daily.begin([{"n": 0}], allow_empty=True)
+    before = sizes(project)
+    results = daily.together(lambda day: [] if day == "2026-01-06" else [{"n": 1}, {"n": 2}], force=True)
+    assert daily.loads == 3
+    assert {day: it.deleted for day, it in results.items()} == {day: before[day] for day in OTHERS}
+    assert sizes(project) == {day: 2 for day in OTHERS if day != "2026-01-06"} | {FIRST: 1}
+    assert project.rows("SELECT count(*) FROM _ondatra.partitions") == [(12,)]
+
+
+def test_a_declared_column_takes_each_slices_own_spelling(project, daily):
+    daily.begin([{"n": 1}], columns={"n": "BIGINT"}, extra_columns="drop")
+    daily.together(lambda day: [{"nN"[number(day) % 2]: number(day)}])
+    assert project.rows("SELECT n FROM daily ORDER BY day") == [(n,) for n in range(1, 13)]
+
+
+GOOD = [{"n": 1}, {"n": 2}]
+
+
+@pytest.mark.parametrize(
+    ("settings", "bad", "is_joined"),
+    [
+        ({"columns": {"n": "BIGINT NOT NULL"}}, [{"n": 1}, {"n": None}], True),
+        ({"columns": {"n": "TINYINT"}}, [{"n": 1}, {"n": 300}], True),
+        ({"unique_key": "n"}, [{"n": 1}, {"n": 1}], True),
+        ({"constraints": ["n > 0"]}, [{"n": 1}, {"n": 0}], True),
+        ({"constraints": ["not_null(n)"]}, [{"n": 1}, {"n": None}], True),
+        ({"constraints": ["unique(n)"]}, [{"n": 1}, {"n": 1}], True),
+        ({"constraints": ["count(*) = 2"]}, [{"n": 1}], True),
+        ({"constraints": ["max(n) > 1"]}, [{"n": None}], True),
+        ({"constraints": ["max(n) OVER () = 2"]}, [{"n": 1}], False),
+        ({"constraints": ["sum(count(*)) OVER () >= 2"]}, [{"n": 1}], False),
+        ({"audits": ["min(n) > 0"]}, [{"n": 0}], True),
+    ],
+    ids=json.dumps,
+)
+def test_contracts_and_checks_judge_each_slice_alone(project, daily, settings, bad, is_joined):
+    daily.begin(GOOD, **settings)
+    assert not failures(daily.together(lambda day: GOOD))
+    assert daily.loads == (2 if is_joined else 12)
+    results = daily.together(lambda day: bad if day == "2026-01-05" else GOOD, force=True)
+    assert list(failures(results)) == ["2026-01-05"]
+    assert project.rows("SELECT n, count(*) FROM daily GROUP BY 1 ORDER BY 1") == [(1, 12), (2, 12)]
+
+
+def test_a_constraint_that_reads_its_own_table_sees_the_slices_before_it(project, daily):
+    daily.begin([{"n": 0}])
+    daily.begin([{"n": -1}], constraints=["n NOT IN (SELECT n FROM daily)"])
+    assert len(failures(daily.together(lambda day: [{"n": min(number(day), 11)}]))) == 1
+    assert project.rows("SELECT count(*), count(DISTINCT n) FROM daily") == [(11, 11)]
+
+
+def test_a_warning_goes_to_all_that_commit_together(daily):
+    daily.begin([{"n": 1}], warnings=["n > 0"])
+    results = daily.together(lambda day: [{"n": number(day) - 2}])
+    assert {tuple(it.split("\n")[0] for it in result.warnings) for result in results.values()} == {
+        ("check `n > 0` failed: 1 row",)
+    }
+
+
+def test_items_outputs_and_exports(project, daily):
+    project.write(
+        "lib/shop.star",
+        """
+        def shop(save, url="", branch=0):
+            for row in http.get(url, params={"day": context.partition_date}).json:
+                save.row(row)
+                save.to("lines").rows([{"line": 1}, {"line": 2}])
+        """,
+    )
+    shop = {"source": "shop", "config": {"url": daily.url}, "for_each": [{"branch": 1}, {"branch": 2}]}
+    outputs = {"lines": {"kind": "partition", "partition_by": "day"}}
+    daily.begin([{"note": "a"}], **shop, outputs=outputs, destinations=["lake"])
+    results = daily.together(lambda day: [{"note": "=1+1" if day == "2026-01-03" else "a"}] * number(day))
+    assert daily.loads == 2
+    assert [it.changes[0] for it in results.values()] == [f"main.lines: {4 * n} inserted" for n in range(2, 13)]
+    assert sizes(project) == {day: 2 * number(day) for day in DAYS}
+    assert sizes(project, "lines") == {day: 4 * number(day) for day in DAYS}
+    exported = f"read_csv('{project.path}/out/main/daily/*/data.csv')"
+    assert sizes(project, exported) == sizes(project)
+    assert project.rows(f"SELECT DISTINCT note FROM {exported} ORDER BY 1") == [("'=1+1",), ("a",)]
+
+
+def test_a_full_refresh_still_ends_by_removing_what_it_did_not_fetch(project, daily):
+    daily.begin([{"n": 0, "stale": 1}])
+    daily.rows_for = as_many_as_its_number
+    results = project.api.run(start_date="2026-02-01", end_date="2026-06-28", full_refresh=True)
+    assert {result.status for result in results} == {"ok"}
+    assert sizes(project) == {result.slice: number(result.slice) for result in results}
+    assert project.rows("SELECT count(*) FROM _ondatra.partitions") == [(len(results),)]
+    assert list(project.types("daily")) == ["n", "day"]
+
+
+def test_one_worker_commits_a_slice_before_it_fetches_the_next(project, daily):
+    daily.begin([{"n": 1}])
+    project.write("models/daily.yaml", yaml.dump(DAILY | {"source": "counted"}))
+    project.write("lib/counted.star", 'def counted(save):\n    save.rows(query("SELECT count(*) + 1 AS n FROM daily"))')
+    project.run("--workers", 1, "--start-date", FIRST, "--end-date", DAYS[-1])
+    assert project.rows("SELECT n FROM daily ORDER BY n") == [(n,) for n in range(1, 13)]
+
+
+FIELDS = {
+    "whole": [0, -7, 2**62],
+    "fraction": [0.1, 3, 1e-300],
+    "text": ["", "007", "2026-01-01", "line\nend", "東京"],
+    "time": ["2026-01-01T00:00:00Z", "2026-01-01T12:00:00.000001+02:00"],
+    "price": ["1.10", 2, 3.25],
+    "nested": [{"a": 1, "b": [1]}, {"a": 2}, {"b": []}],
+    "anything": [1, "a", {"x": None}, [1.5]],
+}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_joined_slices_store_what_they_would_one_by_one(project, daily, seed):
+    choose = random.Random(seed)
+
+    def row():
+        names = choose.sample(list(FIELDS), choose.randint(1, len(FIELDS)))
+        return {name: choose.choice([None, *FIELDS[name]]) for name in names}
+
+    days = {day: [row() for _ in range(choose.randint(1, 4))] for day in OTHERS}
+    every_value = [{name: value} for name, values in FIELDS.items() for value in values]
+    daily.begin(every_value, columns={"price": "DECIMAL(4,2)"})
+    stored = "SELECT typeof(t), t::VARCHAR FROM daily t ORDER BY day, rowid"
+    assert not failures(daily.together(days.get))
+    assert daily.loads == 2
+    joined = project.rows(stored)
+    project.api.run(start_date=OTHERS[0], end_date=OTHERS[-1], force=True, workers=1)
+    assert daily.loads == 12
+    assert project.rows(stored) == joined
