@@ -203,12 +203,22 @@ def test_a_full_refresh_still_ends_by_removing_what_it_did_not_fetch(project, da
     assert list(project.types("daily")) == ["n", "day"]
 
 
-def test_one_worker_commits_a_slice_before_it_fetches_the_next(project, daily):
+def test_one_worker_commits_a_slice_before_it_starts_the_next(project, daily, monkeypatch):
     daily.begin([{"n": 1}])
-    project.write("models/daily.yaml", yaml.dump(DAILY | {"source": "counted"}))
-    project.write("lib/counted.star", 'def counted(save):\n    save.rows(query("SELECT count(*) + 1 AS n FROM daily"))')
-    project.run("--workers", 1, "--start-date", FIRST, "--end-date", DAYS[-1])
-    assert project.rows("SELECT n FROM daily ORDER BY n") == [(n,) for n in range(1, 13)]
+    at_the_writer, take_turn, events = threading.Semaphore(0), CommitQueue._commit_in_turn, []
+
+    def announce(*args):
+        at_the_writer.release()
+        take_turn(*args)
+
+    def on_event(event):
+        events.append(event.type)
+        # The scheduler next looks for a free place while the slice is at the writer.
+        assert event.type != "start" or at_the_writer.acquire(timeout=60)
+
+    monkeypatch.setattr(CommitQueue, "_commit_in_turn", announce)
+    project.api.run(start_date=OTHERS[0], end_date=OTHERS[-1], workers=1, on_event=on_event)
+    assert [type_ for type_ in events if type_ in ("start", "result")] == ["start", "result"] * len(OTHERS)
 
 
 FIELDS = {
