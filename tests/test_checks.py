@@ -23,6 +23,8 @@ each_source = pytest.mark.parametrize("via", ["rest", "sql"])
         "max_shrink(0%)",
         "id > lag(id) OVER (ORDER BY id)",
         "id > 0 -- a remark",
+        "COLUMNS('^(id|amount)$') <> 0 -- a remark",
+        "max(COLUMNS('^(id|amount)$')) > 2",
     ],
 )
 @story
@@ -40,6 +42,10 @@ def test_a_check_passes(it, check):
         ("avg(empty::INT) > 0", ["is NULL"]),
         ("not_null(id, shop)", ["1 row", '"id":3']),
         ("unique(shop)", ["2 rows", '"id":1', '"id":2']),
+        ("COLUMNS('^(id|amount)$') > 0", ["1 row", '"id":2']),
+        ("COLUMNS('^(id|shop)$') IS NOT NULL", ["1 row", '{"id":3,"amount":null,"shop":null,"empty":null}']),
+        ("min(COLUMNS('^(id|amount)$')) > 0", ["it is false"]),
+        ("max(COLUMNS('^(id|empty)$')::INT) > 0", ["it is NULL"]),
         ("amount", ["is not true or false"]),
         ("amuont > 0", ["cannot run", "amount"]),
     ],

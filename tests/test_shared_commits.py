@@ -142,6 +142,7 @@ GOOD = [{"n": 1}, {"n": 2}]
         ({"constraints": ["max(n) > 1"]}, [{"n": None}], True),
         ({"constraints": ["max(n) OVER () = 2"]}, [{"n": 1}], False),
         ({"constraints": ["sum(count(*)) OVER () >= 2"]}, [{"n": 1}], False),
+        ({"constraints": ["COLUMNS(*) IS NOT NULL"]}, [{"n": 1}, {"n": None}], True),
         ({"audits": ["min(n) > 0"]}, [{"n": 0}], True),
     ],
     ids=json.dumps,
@@ -195,30 +196,41 @@ def test_items_outputs_and_exports(project, daily):
 
 def test_a_full_refresh_still_ends_by_removing_what_it_did_not_fetch(project, daily):
     daily.begin([{"n": 0, "stale": 1}])
-    daily.rows_for = as_many_as_its_number
-    results = project.api.run(start_date="2026-02-01", end_date="2026-06-28", full_refresh=True)
-    assert {result.status for result in results} == {"ok"}
-    assert sizes(project) == {result.slice: number(result.slice) for result in results}
-    assert project.rows("SELECT count(*) FROM _ondatra.partitions") == [(len(results),)]
+    assert not failures(daily.together(as_many_as_its_number, full_refresh=True))
+    assert daily.loads == 3
+    assert sizes(project) == {day: number(day) for day in OTHERS}
+    assert project.rows("SELECT count(*) FROM _ondatra.partitions") == [(len(OTHERS),)]
     assert list(project.types("daily")) == ["n", "day"]
 
 
-def test_one_worker_commits_a_slice_before_it_starts_the_next(project, daily, monkeypatch):
+def test_a_slice_at_the_writer_lends_its_place_only_to_its_own_model(project, daily, monkeypatch):
     daily.begin([{"n": 1}])
-    at_the_writer, take_turn, events = threading.Semaphore(0), CommitQueue._commit_in_turn, []
+    for name in ("later_a", "later_b"):
+        project.write(f"models/{name}.yaml", (project.path / "models/daily.yaml").read_text())
+    at_the_writer, take_turn = threading.Semaphore(0), CommitQueue._commit_in_turn
 
     def announce(*args):
         at_the_writer.release()
         take_turn(*args)
 
-    def on_event(event):
-        events.append(event.type)
-        # The scheduler next looks for a free place while the slice is at the writer.
-        assert event.type != "start" or at_the_writer.acquire(timeout=60)
+    def most_at_once(**options):
+        running, peaks = set(), []
+
+        def on_event(event):
+            if event.type == "start":
+                running.add((event.model, event.slice))
+                peaks.append((len(running), len({model for model, _ in running})))
+                # So that the scheduler next looks for a free place while a slice is at the writer.
+                assert at_the_writer.acquire(timeout=60)
+            elif event.type == "result":
+                running.remove((event.model, event.slice))
+
+        project.api.run(start_date=FIRST, force=True, on_event=on_event, **options)
+        return tuple(map(max, zip(*peaks, strict=True)))
 
     monkeypatch.setattr(CommitQueue, "_commit_in_turn", announce)
-    project.api.run(start_date=OTHERS[0], end_date=OTHERS[-1], workers=1, on_event=on_event)
-    assert [type_ for type_ in events if type_ in ("start", "result")] == ["start", "result"] * len(OTHERS)
+    assert most_at_once(end_date=DAYS[-1], workers=1) == (1, 1)
+    assert most_at_once(end_date=FIRST, workers=2) <= (2, 2)
 
 
 FIELDS = {

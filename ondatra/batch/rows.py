@@ -48,6 +48,7 @@ class Batch:
 
     @property
     def shape(self) -> Shape:
+        """Reads the rows not yet looked at, and so may refuse one."""
         self._observe()
         return self._shape
 

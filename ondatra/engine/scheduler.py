@@ -49,10 +49,7 @@ class Scheduler:
         return self._results
 
     def _start_ready(self) -> None:
-        workers = self._run.workers
-        # Or the host would sit idle while a backfill's slices queue for the writer. One worker stays one at a time.
-        places = workers + min(len(self._run.commits.tiny_slices), workers - 1)
-        while self._ready and len(self._running) < places:
+        while self._ready and self._has_place_for(self._jobs[self._ready[0]]):
             job = self._jobs[heapq.heappop(self._ready)]
             if reason := self._blocked.get(job) or self._run.stopped_because:
                 report = Report(self._run, job)
@@ -61,6 +58,13 @@ class Scheduler:
             else:
                 self._running[job] = threading.Thread(target=self._work, args=(job,), daemon=True)
                 self._running[job].start()
+
+    def _has_place_for(self, job: Job) -> bool:
+        """Slices that queue for the writer lend their places to the model's next ones, or its host would sit idle."""
+        workers = self._run.workers
+        # One worker stays one at a time.
+        lent = min(self._run.commits.count_queued(job.model), workers - 1)
+        return len(self._running) < workers + lent
 
     def _work(self, job: Job) -> None:
         try:

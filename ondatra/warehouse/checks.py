@@ -11,13 +11,14 @@ from ondatra.catalog.model import Model
 from ondatra.errors import OndatraError, counted, shorten
 from ondatra.settings import units
 from ondatra.settings.model import ACCUMULATING, Kind
-from ondatra.sqltext import literal
+from ondatra.sqltext import literal, quote
 from ondatra.warehouse.transaction import Transaction, explain
 
 # A summary, then some offending rows.
 Finding = list[str]
 
 _SHOWN_ROWS = 5
+_HOLDS = "_ondatra_holds"
 _FIRST_CALL = re.compile(r"(\w+\([^()']*\))\s*([=<>!]|between\b)", re.IGNORECASE)
 
 
@@ -86,20 +87,24 @@ def _named(sql: Transaction, check: Check, subject: Subject) -> Finding | None:
 def _expression(sql: Transaction, check: Check, subject: Subject, kind: Kind) -> Finding | None:
     holds, relation = f"({check.text}\n)", subject.relation
     # Over no rows, an aggregate still gives one.
-    over_nothing = f"(SELECT {holds} AS holds FROM {relation} WHERE false)"
-    if set(sql.columns(over_nothing).values()) != {"BOOLEAN"}:
+    over_nothing = f"(SELECT {holds} AS {_HOLDS} FROM {relation} WHERE false)"
+    # Several, where COLUMNS(...) makes it one expression for each column.
+    answers = sql.columns(over_nothing)
+    if set(answers.values()) != {"BOOLEAN"}:
         raise OndatraError(
             f"{check.level} `{check.text}` is not true or false", "compare it, as in `x > 0`", line=check.line
         )
-    is_aggregate = sql.has_rows(over_nothing)
+    all_hold, is_aggregate = f"({' AND '.join(map(quote, answers))})", sql.has_rows(over_nothing)
     if subject.piece:
-        # WHERE and HAVING refuse a window function, which would look across slices. They then commit one by one.
-        failing = f"GROUP BY {subject.piece} HAVING {holds} IS NOT TRUE" if is_aggregate else f"WHERE NOT {holds}"
-        return ["in one of the slices"] if sql.has_rows(f"(SELECT 1 FROM {relation} {failing})") else None
+        # A window function would look across slices. DuckDB refuses one here, and they then commit one by one.
+        sql.columns(f"(SELECT 1 FROM {relation} {'HAVING' if is_aggregate else 'WHERE'} {holds})")
     if not is_aggregate:
-        return _offenders(sql, f"(SELECT *, {holds} AS _ondatra_holds FROM {relation})", "WHERE NOT _ondatra_holds")
+        return _offenders(sql, f"(SELECT *, {holds} AS {_HOLDS} FROM {relation})", f"WHERE NOT {all_hold}")
     call = _FIRST_CALL.match(check.text)
-    ((passes, found),) = sql.rows(f"SELECT {holds}, ({call[1] if call else holds})::VARCHAR FROM {relation}")
+    each_piece = f"GROUP BY {subject.piece}" if subject.piece else ""
+    judged = f"(SELECT {holds} AS {_HOLDS}, {call[1] if call else 'NULL'} AS called FROM {relation} {each_piece})"
+    shown = "called" if call else all_hold
+    ((passes, found),) = sql.rows(f"SELECT {all_hold}, {shown}::VARCHAR FROM {judged} ORDER BY 1 NULLS FIRST LIMIT 1")
     # A quiet day is no fault: `min(x) > 0` has nothing to judge in an empty batch.
     if passes is None and check.level == "constraint" and kind in ACCUMULATING and not sql.has_rows(relation):
         return None
@@ -107,6 +112,6 @@ def _expression(sql: Transaction, check: Check, subject: Subject, kind: Kind) ->
 
 
 def _offenders(sql: Transaction, relation: str, condition: str) -> Finding | None:
-    offending = f"(SELECT COLUMNS(lambda name: name <> '_ondatra_holds') FROM {relation} {condition})"
+    offending = f"(SELECT COLUMNS(lambda name: NOT starts_with(name, '{_HOLDS}')) FROM {relation} {condition})"
     count = sql.number(f"SELECT count(*) FROM {offending}")
     return [counted(count, "row"), *map(shorten, sql.as_json(offending, _SHOWN_ROWS))] if count else None

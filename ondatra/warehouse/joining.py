@@ -11,11 +11,11 @@ from ondatra.warehouse.checks import can_judge_together
 from ondatra.warehouse.load import Change, Load
 
 
-def may_join(load: Load, other: Load) -> bool:
-    return load.model is other.model and load.items == other.items and is_plain(load) and is_plain(other)
+def belong_together(load: Load, other: Load) -> bool:
+    return load.model is other.model and load.items == other.items and is_joinable(load) and is_joinable(other)
 
 
-def is_plain(load: Load) -> bool:
+def is_joinable(load: Load) -> bool:
     """One fetched slice, with rows for every table and item: no guard against emptying has anything to ask."""
     if not (load.span and load.span.is_single and load.batches and load.items and can_judge_together(load.model)):
         return False

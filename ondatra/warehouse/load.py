@@ -55,7 +55,8 @@ class Load(Struct):
     batches: dict[str, Batch] = {}
     select: str | None = None
     fingerprint: str | None = None
-    # Of a load that joins several slices: their own loads, in the order of its rows. `span` is the first one's.
+    # Of a load that joins several slices: their own loads, in the order of its rows. Each is one slice and has
+    # rows, so `span`, which is the first one's, says as much of all.
     pieces: list["Load"] = []
 
     @property

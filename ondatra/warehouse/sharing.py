@@ -6,6 +6,7 @@ still stands or fails alone: if anything goes wrong, all roll back, and each is 
 
 from contextlib import suppress
 
+from ondatra.catalog.model import Model
 from ondatra.settings.project import Destination
 from ondatra.warehouse import joining
 from ondatra.warehouse.commit import Record, changing_state, commit, write_load
@@ -31,20 +32,23 @@ class CommitQueue:
     def __init__(self, database: Database, destinations: dict[str, Destination]) -> None:
         self._database = database
         self._destinations = destinations
+        # Any thread adds to it; only the one that has the writer removes.
         self._waiting: list[_Waiting] = []
-        # Those that wait, or are being committed.
-        self.tiny_slices: set[_Waiting] = set()
+        self._unfinished: set[_Waiting] = set()
+
+    def count_queued(self, model: Model) -> int:
+        """Its small commits that wait for the writer, or are being made."""
+        return sum(each.load.model is model for each in self._unfinished.copy())
 
     def commit(self, load: Load, record: Record) -> None:
         own = _Waiting(load, record)
-        if not load.rebuild and (self._is_tiny(load) or joining.is_plain(load)):
+        if not load.rebuild and (self._is_tiny(load) or joining.is_joinable(load)):
             self._waiting.append(own)
-            if load.span:
-                self.tiny_slices.add(own)
+            self._unfinished.add(own)
         try:
             self._commit_in_turn(own)
         finally:
-            self.tiny_slices.discard(own)
+            self._unfinished.discard(own)
 
     def _is_tiny(self, load: Load) -> bool:
         return size_of(load, self._database.state).is_tiny
@@ -60,22 +64,22 @@ class CommitQueue:
                 commit(self._database, own.load, self._destinations, own.record)
 
     def _take_group(self, own: _Waiting) -> list[_Waiting]:
-        waiting = self._waiting.copy()
-        group = [each for each in waiting if self._may_share(each.load, waiting)]
-        group = group if own in group else [own]
+        group = [own]
+        for each in self._waiting.copy() if self._may_share(own.load, []) else ():
+            if each is not own and self._may_share(each.load, group):
+                group.append(each)
         for each in group:
             self._waiting.remove(each)
         return group
 
-    def _may_share(self, load: Load, waiting: list[_Waiting]) -> bool:
+    def _may_share(self, load: Load, group: list[_Waiting]) -> bool:
         """`State` catches up only after the commit, so slices of one table must find nothing left to settle."""
         if not load.span:
             return True
         state, refresh = self._database.state, load.refresh
+        is_last = refresh and refresh.commits_left == 1 + sum(each.load.refresh is refresh for each in group)
         # The first and the last commit of a refresh have work of their own.
-        if refresh and (
-            not refresh.columns or refresh.commits_left <= sum(it.load.refresh is refresh for it in waiting)
-        ):
+        if refresh and (is_last or not refresh.columns):
             return False
         stored = [(state.of(table.name), table.settings.kind) for table in load.model.tables]
         are_made = all(known and known.kind == kind == "partition" for known, kind in stored)
@@ -84,7 +88,7 @@ class CommitQueue:
     def _commit_together(self, group: list[_Waiting]) -> None:
         size = Size(is_tiny=all(self._is_tiny(each.load) for each in group))
         with changing_state(self._database, size) as (sql, update):
-            for alike in _joinable(group):
+            for alike in _sorted_for_joining(group):
                 loads = [each.load for each in alike]
                 if joined := joining.join(loads):
                     changes = joining.changes_by_piece(joined, self._write(sql, update, joined))
@@ -102,10 +106,10 @@ class CommitQueue:
         return changes
 
 
-def _joinable(group: list[_Waiting]) -> list[list[_Waiting]]:
+def _sorted_for_joining(group: list[_Waiting]) -> list[list[_Waiting]]:
     sets: list[list[_Waiting]] = []
     for each in group:
-        if alike := next((it for it in sets if joining.may_join(it[0].load, each.load)), None):
+        if alike := next((it for it in sets if joining.belong_together(it[0].load, each.load)), None):
             alike.append(each)
         else:
             sets.append([each])

@@ -20,15 +20,21 @@ from ondatra.warehouse.transaction import Transaction
 FORMAT_VERSION = 1
 
 _COLUMNS = {
-    "tables": "name VARCHAR, state VARCHAR",
-    "cursors": "model VARCHAR, item VARCHAR, column_name VARCHAR, last_value VARCHAR",
-    "partitions": "model VARCHAR, slice_start TIMESTAMP, slice_end TIMESTAMP, is_complete BOOLEAN, version BIGINT",
-    "runs": "model VARCHAR, status VARCHAR, kind VARCHAR, run_type VARCHAR, rows BIGINT, started_at TIMESTAMPTZ, "
-    "seconds DOUBLE, changes VARCHAR, output VARCHAR, error VARCHAR",
-    "unexported": "name VARCHAR, slice VARCHAR",
-}
+    "tables": {"name": "VARCHAR", "state": "VARCHAR"},
+    "cursors": {"model": "VARCHAR", "item": "VARCHAR", "column_name": "VARCHAR", "last_value": "VARCHAR"},
+    "partitions": {
+        "model": "VARCHAR", "slice_start": "TIMESTAMP", "slice_end": "TIMESTAMP", "is_complete": "BOOLEAN",
+        "version": "BIGINT",
+    },
+    "runs": {
+        "model": "VARCHAR", "status": "VARCHAR", "kind": "VARCHAR", "run_type": "VARCHAR", "rows": "BIGINT",
+        "started_at": "TIMESTAMPTZ", "seconds": "DOUBLE", "changes": "VARCHAR", "output": "VARCHAR", "error": "VARCHAR",
+    },
+    "unexported": {"name": "VARCHAR", "slice": "VARCHAR"},
+}  # fmt: skip
 _CREATE = f"CREATE SCHEMA _ondatra; CREATE TABLE _ondatra.format AS SELECT {FORMAT_VERSION} AS version; " + "; ".join(
-    f"CREATE TABLE _ondatra.{table} ({columns})" for table, columns in _COLUMNS.items()
+    f"CREATE TABLE _ondatra.{table} ({', '.join(map(' '.join, columns.items()))})"
+    for table, columns in _COLUMNS.items()
 )
 # Up to this many, VALUES parses faster than JSON is unpacked.
 _FEW_ROWS = 4
@@ -181,8 +187,7 @@ class StateChange:
         """Before COMMIT. New rows wait for this, so that commits that share a transaction share their INSERTs."""
         for table, rows in self._new_rows.items():
             if len(rows) > _FEW_ROWS:
-                columns = dict(column.split() for column in _COLUMNS[table].split(","))
-                source = f"FROM {json_rows(columns, rows)}"
+                source = f"FROM {json_rows(_COLUMNS[table], rows)}"
             else:
                 source = "VALUES " + ", ".join(f"({', '.join(map(literal, row))})" for row in rows)
             self._sql.run(f"INSERT INTO _ondatra.{table} {source}")
