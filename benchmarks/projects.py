@@ -52,8 +52,8 @@ def rest_by_key(endpoint: Keyed, key: str, **settings: Any) -> Files:
     return {ITEMS: as_yaml(**settings, source="rest", config=config)}
 
 
-def daily_slices(endpoint: Keyed, requests: int) -> Files:
-    model = rest_by_key(endpoint, "{partition_date}", kind="partition", partition_by="part", every="day")
+def daily_slices(endpoint: Keyed, requests: int, **settings: Any) -> Files:
+    model = rest_by_key(endpoint, "{partition_date}", kind="partition", partition_by="part", every="day", **settings)
     return model | concurrency(requests)
 
 

@@ -133,16 +133,17 @@ def scd2(name: str, count: int) -> Workload:
     return Workload(name, title, (before, after), entries, Count(count + count // 10))
 
 
-def slices(name: str, title: str, days: int, rows_per_day: int, latency: float = 0) -> Workload:
+def slices(name: str, title: str, days: int, rows_per_day: int, latency: float = 0, **settings) -> Workload:
     endpoint = Keyed(name, tuple(DAYS[:days]), rows_per_day, latency=latency)
-    ours = project(projects.daily_slices(endpoint, requests=16))
+    ours = project(projects.daily_slices(endpoint, requests=16, **settings))
     entries = through_cli_and_api(ours, start_date=DAYS[0], end_date=DAYS[days - 1])
     return Workload(name, title, (endpoint,), entries, Count(days * rows_per_day))
 
 
-def backfill(name: str, days: int) -> Workload:
+def backfill(name: str, days: int, **settings) -> Workload:
     latency = 0.05
-    workload = slices(name, f"Backfill {days} days, 50 ms latency, 16 at a time", days, 24, latency)
+    title = f"Backfill {days} days, 50 ms latency, 16 at a time" + "".join(f", with `{key}`" for key in settings)
+    workload = slices(name, title, days, 24, latency, **settings)
     return replace(workload, targets=(targets.near_floor(ceil(days / 16) * latency, times=2),))
 
 
@@ -205,6 +206,7 @@ WORKLOADS = (
     *small_and_large("slice", add_slice, 10, 1000),
     *small_and_large("scd2", scd2, 1000, 300_000),
     *small_and_large("backfill", backfill, 7, 365),
+    backfill("backfill-checks", 365, constraints=["amount >= 0", "count(*) = 24"]),
     *small_and_large("csv", export, 1000, 300_000, file_type="csv"),
     *small_and_large("parquet", export, 1000, 300_000, file_type="parquet"),
     *small_and_large("sql", sql, 5, 500, unchanged=False),
